@@ -1,0 +1,1 @@
+"""Item-based collaborative filtering: Mahout's jobs, on Spark or embedded."""

@@ -1,0 +1,92 @@
+"""The TOML file that `--config` and the DAG both read."""
+
+import os
+import tomllib
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.settings import SIDE_FILES, explain, make_settings, setting_name
+
+PATH_SETTINGS = (*SIDE_FILES, "temp_dir", "output_path_for_similarity_matrix")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class SparkConfig(Section):
+    connection: str = Field("itemcf_spark", description="The DAG's Airflow connection: Spark or Spark Connect.")
+    master: str | None = Field(None, description="The command line's master, or an sc:// address.")
+    conf: dict[str, str | int | float | bool] = Field({}, description="Spark properties, resources included.")
+
+
+class ExportConfig(Section):
+    connection: str = Field(description="The Airflow connection of a PostgreSQL or SQLite database.")
+    table: str = Field("recommendations", description="The table to replace after each publish.")
+
+
+class Deployment(Section):
+    """One recommender: where its data is, when it runs, and its settings."""
+
+    name: str = Field("itemcf", pattern=r"^[\w-]+$", description="The DAG's id.")
+    input: list[str] = Field([], description="Files, folders, globs or URIs of ratings.")
+    store: str | None = Field(None, description="The folder or URI of the results.")
+    data_folder: str | None = Field(None, description="The only place whose files the trigger form may name.")
+    schedule: str | None = Field(None, description="A cron expression, in the configured time zone.")
+    start_date: date = Field(date(2000, 1, 1), description="The earliest date that can be backfilled.")
+    engine: Literal["spark", "embedded"] | None = Field(
+        None, description="Without it, the DAG uses Spark and the command line runs embedded."
+    )
+    retries: int = Field(3, ge=0, description="Retries of a task after a passing fault.")
+    retry_delay: float = Field(30, ge=0, description="Seconds before the first retry. Each further one waits longer.")
+    timeout: float = Field(6 * 3600, gt=0, description="Seconds after which a task is killed.")
+    measures: list[str] = Field([], description="Dotted paths of custom measures that the form may choose.")
+    spark: SparkConfig = SparkConfig()
+    export: ExportConfig | None = None
+    settings: dict[str, Any] = {}
+
+
+def absolute(path: str, base: str | Path = ".") -> str:
+    """A URI as it is, and a local path made absolute."""
+    if path.startswith("file:"):
+        return "/" + path.removeprefix("file:").lstrip("/")
+    return path.rstrip("/") if "://" in path else os.path.abspath(Path(base, os.path.expanduser(path)))
+
+
+def load(path: str | Path) -> dict[str, Deployment]:
+    """Every recommender in the file, by name. Top-level keys are shared by all `[recommenders.NAME]` tables."""
+    try:
+        shared = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        named = shared.pop("recommenders", None) or {shared.get("name", "itemcf"): {}}
+        found = {name: _deployment(Path(path).parent, shared, {**own, "name": name}) for name, own in named.items()}
+    except ValidationError as error:
+        raise ItemcfError(f"{path}: {explain(error)}") from None
+    except (OSError, ValueError, TypeError, AttributeError, ItemcfError) as error:
+        raise ItemcfError(f"{path}: {error}") from None
+    stores = [deployment.store for deployment in found.values() if deployment.store]
+    if len(set(stores)) < len(stores):
+        raise ItemcfError(f"{path}: two recommenders share a store; give each its own")
+    return found
+
+
+def _deployment(base: Path, *tables: dict[str, Any]) -> Deployment:
+    keys: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    for table in tables:
+        for name, value in table.items():
+            if name == "settings":
+                settings |= {setting_name(key): value[key] for key in value}
+            elif name not in Deployment.model_fields:
+                settings[setting_name(name)] = value
+            else:
+                keys[name] = keys.get(name, {}) | value if isinstance(value, dict) else value
+    make_settings(settings)
+    settings |= {name: absolute(settings[name], base) for name in PATH_SETTINGS if name in settings}
+    keys |= {name: absolute(keys[name], base) for name in ("store", "data_folder") if name in keys}
+    inputs = keys.get("input", [])
+    keys["input"] = [absolute(path, base) for path in ([inputs] if isinstance(inputs, str) else inputs)]
+    return Deployment(**keys, settings=settings)
