@@ -1,0 +1,1 @@
+"""Job outputs, runs, and what is served."""

@@ -1,0 +1,103 @@
+"""What became of each run, as entries that are only ever added.
+
+What is served is a function of the entries, so runs that overlap need no lock, also on an object store.
+"""
+
+import os
+import secrets
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Literal
+
+from pydantic import BaseModel
+
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.store import files, layout
+
+
+class Entry(BaseModel, frozen=True):
+    status: Literal["published", "trial", "held", "rollback"]
+    run: str
+    folder: str  # relative to the store
+    day: date
+    cutoff: datetime
+    started: datetime  # of the run, not of its publishing, so that a late attempt cannot pass its successor
+    reason: str | None = None
+    label: str | None = None
+    until: datetime | None = None  # a rollback holds until a cut-off after this is published
+
+
+def records(store: str) -> dict[str, Entry]:
+    found = {}
+    for uri in filter(layout.is_record, files.children(f"{store}/ledger")):
+        with suppress(FileNotFoundError):  # retention has just removed it
+            found[uri] = _entry(uri)
+    return found
+
+
+@lru_cache(maxsize=20_000)
+def _entry(uri: str) -> Entry:
+    return Entry.model_validate(files.read_json(uri))
+
+
+def read(store: str) -> list[Entry]:
+    """In order of cut-off, and then of start."""
+    return sorted(records(store).values(), key=lambda entry: (entry.cutoff, entry.started))
+
+
+def add(store: str, entry: Entry) -> None:
+    files.write_json(f"{store}/ledger/{entry.run}-{secrets.token_hex(4)}.json", entry.model_dump(mode="json"))
+
+
+def published(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.status == "published"]
+
+
+def served(entries: list[Entry]) -> Entry | None:
+    if not (runs := published(entries)):
+        return None
+    rollbacks = [entry for entry in entries if entry.until and entry.until >= runs[-1].cutoff]
+    return max(rollbacks, key=lambda entry: entry.started, default=runs[-1])
+
+
+def runs(entries: list[Entry]) -> list[Entry]:
+    """One entry for each run: its publishing, if it has one."""
+    ranked = sorted((e for e in entries if e.status != "rollback"), key=lambda e: (e.status == "published", e.started))
+    return sorted({entry.run: entry for entry in ranked}.values(), key=lambda entry: (entry.cutoff, entry.started))
+
+
+def choose(store: str, as_of: date | None = None, run: str | None = None) -> Entry:
+    """A run by its id or by its date, or else the one that is served."""
+    entries = read(store)
+    current = served(entries)
+    if run:
+        found = [entry for entry in runs(entries) if entry.run.startswith(run)]
+        if len(found) != 1:
+            raise ItemcfError(f"{len(found) or 'no'} runs have the id {run}: `itemcf runs {store}` lists them")
+        return found[0]
+    if current is None:
+        raise ItemcfError(f"nothing is published in {store} yet: `itemcf runs {store}` lists its runs")
+    if as_of is None or current.day == as_of:
+        return current
+    if not (found := [entry for entry in published(entries) if entry.day == as_of]):
+        raise ItemcfError(f"no run is published for {as_of}: `itemcf runs {store}` lists the dates")
+    return found[-1]
+
+
+def update_pointers(store: str) -> None:
+    """Bring `latest.json` and the `latest` link, which are for readers without this package, in line.
+
+    Whoever writes last looks again afterwards, so writers that race end on the right run.
+    """
+    pointer, link, written = f"{store}/latest.json", f"{store}/latest", None
+    while (current := served(read(store))) and current != written:
+        content = current.model_dump(mode="json", include={"run", "folder", "day", "cutoff"})
+        if not files.exists(pointer) or files.read_json(pointer) != content:
+            files.write_json(pointer, content)
+        is_free = files.is_local(store) and not os.path.lexists(link)
+        if is_free or (os.path.islink(link) and os.readlink(link) != current.folder):
+            draft = f"{store}/.latest.{secrets.token_hex(4)}.draft"
+            os.symlink(current.folder, draft)
+            os.replace(draft, link)
+        written = current

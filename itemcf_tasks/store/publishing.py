@@ -1,0 +1,91 @@
+"""Whether a finished run is served, and going back to an earlier one."""
+
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from itemcf_tasks.errors import HeldBack, ItemcfError
+from itemcf_tasks.plan import Plan
+from itemcf_tasks.settings import Settings
+from itemcf_tasks.store import cleanup, ledger, outputs
+from itemcf_tasks.store.ledger import Entry
+from itemcf_tasks.store.outputs import Output
+
+
+def serve(plan: Plan, run: Output) -> Entry:
+    """Enter the run in the ledger, which is the moment at which it becomes visible."""
+    entries, folder = ledger.read(plan.store), run.folder.removeprefix(f"{plan.store}/")
+    is_timed = run.facts["cutoff"] is not None
+    cutoff = datetime.fromisoformat(run.facts["cutoff"]) if is_timed else plan.started
+    day = plan.as_of or cutoff.astimezone(ZoneInfo(plan.settings.timezone)).date()
+    entry = Entry(
+        status="published",
+        run=plan.run_id,
+        folder=folder,
+        day=day,
+        cutoff=cutoff,
+        started=plan.started,
+        label=plan.label,
+    )
+    earlier = [other for other in ledger.published(entries) if other.cutoff <= cutoff]
+    own = [other for other in entries if other.folder == folder]
+    if plan.trial:
+        entry = entry.model_copy(update={"status": "trial"})
+    elif not plan.force and not ledger.published(own) and (reason := _unfit(plan, run, earlier)):
+        entry = entry.model_copy(update={"status": "held", "reason": reason})
+    # A repeat adds nothing, unless other settings have since taken this cut-off's place.
+    is_known = any(other.status == entry.status and other.label == entry.label for other in own)
+    if not is_known or (entry.status == "published" and earlier[-1:] and earlier[-1].folder != folder):
+        ledger.add(plan.store, entry)
+        cleanup.clean(plan)
+    ledger.update_pointers(plan.store)
+    if entry.reason:
+        raise HeldBack(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force (`force`)")
+    return entry
+
+
+def _unfit(plan: Plan, run: Output, earlier: list[Entry]) -> str | None:
+    if not run.counters["RECOMMENDATIONS"]:
+        return f"it has no recommendations, because {why_empty(run.counters, plan.settings)}"
+    if earlier:
+        before = outputs.read(f"{plan.store}/{earlier[-1].folder}").counters
+        for counter, what in (("RATINGS", "ratings"), ("USERS_SERVED", "users served")):
+            if run.counters[counter] < before[counter] / 2:
+                return (
+                    f"its {run.counters[counter]:,} {what} are under half the {before[counter]:,} of {earlier[-1].day}"
+                )
+    return None
+
+
+def why_empty(counters: dict[str, int], settings: Settings) -> str:
+    if counters.get("USER_RATINGS_USED") == 0:
+        return "every value is 0 or under --min-rating, which only marks an item as seen"
+    if counters.get("SIMILARITIES") == 0:
+        if counters.get("COOCCURRENCES", 0) == counters.get("USER_RATINGS_USED"):
+            return "no user has two items"
+        if settings.similarity_classname == "SIMILARITY_PEARSON_CORRELATION":
+            return (
+                "no two items correlate. Pearson needs ratings that vary within an item, and finds nothing in "
+                "constant or boolean ones: try SIMILARITY_COSINE or SIMILARITY_LOGLIKELIHOOD"
+            )
+        return "no similarity is positive" if settings.threshold is None else "no similarity reaches --threshold"
+    if counters.get("USERS_TO_SERVE") == 0:
+        return "none of the listed users is in the ratings"
+    hint = ", or reached from only one of a user's items (--scoring mean needs two)" * (settings.scoring == "mean")
+    return f"every similar item is already seen or filtered out{hint}"
+
+
+def rollback(store: str, target: Entry | None = None) -> Entry:
+    """Serve an earlier run, by default the one before the current, until a newer cut-off is published."""
+    current, entries = ledger.choose(store), ledger.read(store)
+    candidates = ledger.published(ledger.runs(entries))
+    if target:
+        if target.status not in ("published", "rollback"):
+            raise ItemcfError(f"run {target.run} was never published, so it cannot be returned to")
+    elif place := [entry.run for entry in candidates].index(current.run):
+        target = candidates[place - 1]
+    else:
+        raise ItemcfError(f"no run was published before {current.run}")
+    change = {"status": "rollback", "started": datetime.now(UTC), "until": candidates[-1].cutoff}
+    ledger.add(store, target.model_copy(update=change))
+    ledger.update_pointers(store)
+    return target
