@@ -1,0 +1,159 @@
+"""How each file is to be read, settled from a sample of it before any task starts."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.ratings import columns, numbers, text, times
+from itemcf_tasks.ratings.columns import Wanted
+from itemcf_tasks.ratings.dialect import SAMPLE_ROWS, Dialect, sniff
+from itemcf_tasks.ratings.sources import Source
+from itemcf_tasks.ratings.times import TimeRules
+from itemcf_tasks.settings import Settings
+from itemcf_tasks.store import files
+
+TEXT, PARQUET, JSON_LINES = "delimited text", "Parquet", "JSON Lines"
+
+
+@dataclass(frozen=True)
+class Layout:
+    source: Source
+    path: str  # where tasks read it
+    format: str
+    names: list[str] | None
+    positions: dict[str, int]  # by role
+    encoding: str
+    dialect: Dialect | None = None
+    is_lenient: bool = False
+    decimal: str | None = None
+    times: TimeRules = field(default_factory=TimeRules)
+    day_orders: frozenset[bool | None] = frozenset()
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # by role, in formats that have them
+
+    @property
+    def is_timed(self) -> bool:
+        return "time" in self.positions or self.source.day is not None
+
+    def name(self, role: str) -> str:
+        return self.names[self.positions[role]] if self.names else f"column {self.positions[role] + 1}"
+
+    def describe(self) -> str:
+        words = [self.format]
+        if self.dialect:
+            words += [f"split on {self.dialect.delimiter}", "header" if self.dialect.header else "no header"]
+        words += ["decimal commas"] if self.decimal == "comma" else []
+        roles = [f"{role} = {self.name(role)}" for role in self.positions]
+        if "time" in self.positions and (self.times.format or self.times.day_first is not None):
+            roles.append(f"times as {self.times.format or ('day/month' if self.times.day_first else 'month/day')}")
+        if "time" not in self.positions:
+            roles.append("time = the partition's date" if self.source.day else "no time")
+        if not {"value", "event"} & set(self.positions):
+            roles.append("every value is 1")
+        return f"{', '.join(words)}; {', '.join(roles)}"
+
+
+def settle(paths: dict[Source, str], wanted: Wanted, settings: Settings) -> list[Layout]:
+    """The layouts of the files that hold anything. A file without a header follows the first one's columns."""
+    rest = iter(paths.items())
+    first = next(filter(None, (_settle(source, path, wanted, settings, None) for source, path in rest)), None)
+    if first is None:
+        return []
+    with ThreadPoolExecutor(8) as pool:
+        others = pool.map(lambda file: _settle(*file, wanted, settings, first), rest)
+        layouts = [first, *filter(None, others)]
+    marks = {layout.decimal for layout in layouts} - {None}
+    for layout in layouts if "time" in wanted.roles else []:
+        lacks = {"times": layout.is_timed != first.is_timed}
+        lacks["values"] = ("value" in layout.positions) != ("value" in first.positions) and not wanted.is_lenient
+        for what in filter(lacks.get, lacks):
+            raise ItemcfError(f"only one of {first.source.uri} and {layout.source.uri} has {what}: make them alike")
+    return (
+        [replace(layout, decimal=layout.decimal or min(marks, key=str)) for layout in layouts]
+        if len(marks) == 1
+        else layouts
+    )
+
+
+def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first: Layout | None) -> Layout | None:
+    with files.open_file(path) as file:
+        is_parquet = file.read(4) == b"PAR1"
+    sample = b"" if is_parquet else text.sample(path, settings.encoding)
+    dialect, types = None, list[pa.DataType]()
+    names: list[str] | None
+    try:
+        if is_parquet:
+            format, (names, types, rows) = PARQUET, _parquet_sample(path)
+        elif sample.lstrip().startswith(b'{"') or path.removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+            format, (names, types, rows) = JSON_LINES, _json_sample(sample)
+        elif sample.strip(b' \t\r\n,;|"'):
+            dialect, rows = sniff(sample, wanted, first.dialect if first else None)
+            format, names = TEXT, dialect.header
+        else:
+            return None
+        if not rows and len(sample) < text.SAMPLE:
+            return None
+        width = dialect.width if dialect else len(names or [])
+        if dialect and not names and first and first.dialect and first.dialect.width == width:
+            positions = first.positions
+        else:
+            positions = columns.assign(names, width, rows, wanted)
+    except ItemcfError as error:
+        raise ItemcfError(f"{source.uri}: {error}") from None
+    cells = {role: [row[k] for row in rows if len(row) > k and row[k]] for role, k in positions.items()}
+    time_format = settings.time_format or times.numeric_format(cells.get("time", []))
+    return Layout(
+        source,
+        path,
+        format,
+        names,
+        positions,
+        settings.encoding,
+        dialect,
+        is_lenient=wanted.is_lenient and not names,
+        decimal=settings.decimal or numbers.decimal_mark(cells.get("value", [])),
+        times=TimeRules(settings.timezone, time_format),
+        day_orders=frozenset(() if time_format else times.day_orders(cells.get("time", []))),
+        types={role: types[k] for role, k in positions.items()} if types else {},
+    )
+
+
+def _parquet_sample(path: str) -> tuple[list[str], list[pa.DataType], list[list[str]]]:
+    try:
+        with files.open_file(path) as file:
+            reader = pq.ParquetFile(file)
+            head = next(reader.iter_batches(SAMPLE_ROWS, use_threads=False), None)
+    except (pa.ArrowException, OSError) as error:
+        raise ItemcfError(f"the Parquet file is damaged or cut short ({error})") from None
+    schema = reader.schema_arrow
+    return (
+        schema.names,
+        schema.types,
+        [list(row) for row in zip(*map(_cells, head.columns if head else []), strict=True)],
+    )
+
+
+def _cells(column: pa.Array) -> list[str]:
+    try:
+        return list(column.cast(pa.string()).fill_null("").to_pylist())
+    except pa.ArrowException:
+        return [""] * len(column)
+
+
+def _json_sample(sample: bytes) -> tuple[list[str], list[pa.DataType], list[list[str]]]:
+    objects: list[dict[str, Any]] = []
+    for line in sample.splitlines():
+        with suppress(ValueError, RecursionError):
+            objects += [found] if isinstance(found := json.loads(line), dict) else []
+    if sample.strip() and not objects:
+        raise ItemcfError("expected JSON Lines: one object on each line")
+    names = list(dict.fromkeys(name for found in objects for name in found))
+    kinds = [{type(found.get(name)) for found in objects} - {type(None)} for name in names]
+    types = [pa.int64() if kind == {int} else pa.float64() if kind <= {int, float} else pa.string() for kind in kinds]
+    rows = [["" if found.get(name) is None else str(found[name]) for name in names] for found in objects]
+    return names, types, rows[:SAMPLE_ROWS]
