@@ -1,0 +1,24 @@
+"""What follows the last job, from the command line and from the DAG alike."""
+
+from itemcf_tasks.engines import Engine
+from itemcf_tasks.plan import Plan
+from itemcf_tasks.runner import required
+from itemcf_tasks.store import ledger, publishing
+from itemcf_tasks.store.ledger import Entry
+from itemcf_tasks.store.outputs import Output
+
+
+def finish(plan: Plan, run: Output, engine: Engine) -> Entry:
+    entry = publishing.serve(plan, run)
+    if (served := ledger.served(ledger.read(plan.store))) and served.run == entry.run:
+        write_matrix_text(plan, run, engine)
+    return entry
+
+
+def write_matrix_text(plan: Plan, matrix: Output, engine: Engine) -> None:
+    """Honour `output_path_for_similarity_matrix`, from a run or from asMatrix's output."""
+    if (folder := plan.settings.output_path_for_similarity_matrix) and not plan.trial:
+        from itemcf_tasks.export.mahout import refresh_similarities  # brings in Numba
+
+        index = (matrix if "index" in matrix.files else required(plan, "itemIDIndex")).file("index")
+        refresh_similarities(index, matrix.files["rows"], folder, engine)

@@ -1,0 +1,76 @@
+"""pairwiseSimilarity: compare all items that share a user, and keep each one's best.
+
+A task takes one stripe of items past the column blocks, one block in memory at a time. Within the head, the few items
+that cause most of the work, a pair is computed once and offered both ways, so those items get several partial lists.
+"""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.jobs.norms_and_transpose import weigh
+from itemcf_tasks.jobs.step import Step
+from itemcf_tasks.kernels.best import floor_key, new_lists, ranked, sift_buffer
+from itemcf_tasks.kernels.product import new_workspace
+from itemcf_tasks.kernels.similarity import Norms, compare, finisher
+from itemcf_tasks.kernels.sparse import Csr, stack
+from itemcf_tasks.measures import load_measure
+from itemcf_tasks.settings import MEASURES, Settings
+from itemcf_tasks.store import blocks
+from itemcf_tasks.store.outputs import Output, Result
+
+
+def run(step: Step) -> Result:
+    weights, counted = step.inputs["normsAndTranspose"], step.inputs["toUserVectors"].counters["numUsers"]
+    num_users = counted if step.num_users is None else step.num_users  # a run that skips phase 0 is handed none
+    if num_users != counted:
+        raise ItemcfError(
+            f"numUsers is {num_users}, but this input has {counted}: clear toUserVectors and its downstream"
+        )
+    bounds = weights.facts["bounds"]
+    count = min(step.settings.max_similarities_per_item, bounds[-1])
+    head = weights.facts["head"] if weights.facts["head"] * count * 64 <= step.settings.memory_bytes else 0
+    lists, mirrored = step.paths("lists", len(bounds) - 1), step.paths("mirrored", bounds.index(head))
+    tasks = [(k, lists[k], mirrored[k] if k < len(mirrored) else None) for k in reversed(range(len(lists)))]
+    step.engine.map(partial(_compare_stripe, weights, step.settings, num_users, count, head), tasks)
+    return Result(
+        {"COOCCURRENCES": weights.facts["pairs"], "PRUNED_COOCCURRENCES": 0},
+        {"lists": lists, "mirrored": mirrored},
+        {"bounds": bounds, "count": count},
+    )
+
+
+def _compare_stripe(
+    source: Output, settings: Settings, num_users: int, count: int, head: int, task: tuple[int, str, str | None]
+) -> None:
+    stripe, target, mirror_target = task
+    first, last = source.facts["bounds"][stripe : stripe + 2]
+    measure, table = load_measure(settings), blocks.read(source.file("norms"))
+    norms = Norms(table["as_item"], table["as_neighbour"], np.array(measure.constants(num_users), np.float64))
+    finish = finisher(measure.similarity, cached=settings.similarity_classname in MEASURES)
+    indptr, users, weights = weigh(source, stripe, measure)[1]
+    factors = weights * table["user_weights"].take(users) if len(table["user_weights"]) else weights.astype(np.float64)
+    floor, keys = floor_key(settings.threshold), sift_buffer(count)
+    mirrors = new_lists(last if mirror_target else 0, count, floor, width=2 * count)
+
+    def best_of(start: int, stop: int) -> Csr:
+        rows, lists = (
+            Csr(indptr[start - first : stop - first + 1], users, factors),
+            new_lists(stop - start, count, floor),
+        )
+        for path, (left, right) in zip(source.files["columns"], pairwise(source.facts["column_bounds"]), strict=True):
+            mirror = start < head and left < head
+            if mirror and left >= stop:  # those columns' own stripes offer these pairs
+                continue
+            block, work = blocks.read_matrix(path), new_workspace(right - left)
+            stops = block.indptr[1:].copy()
+            back = mirrors._replace(keys=mirrors.keys[left:], sizes=mirrors.sizes[left:], cuts=mirrors.cuts[left:])
+            compare(rows, start, block, left, right - left, norms, finish, mirror, stops, lists, back, work, keys)
+        return ranked(lists)
+
+    step = max(settings.memory_bytes // (32 * count), 1)
+    blocks.write_matrix(target, stack([best_of(at, min(at + step, last)) for at in range(first, last, step)]))
+    if mirror_target:
+        blocks.write_matrix(mirror_target, ranked(mirrors))
