@@ -1,0 +1,60 @@
+"""Finds the command, and turns faults into messages. Only the chosen command's module is imported."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from itemcf_tasks.errors import ItemcfError
+
+COMMANDS = {
+    "run": ("run", "Turn ratings into published recommendations."),
+    "export": ("export", "Write results, or any job's output, to a file or a database."),
+    "recommend": ("lookups", "Show a user's recommendations, or a basket's."),
+    "similar": ("lookups", "Show an item's neighbours."),
+    "runs": ("runs", "List a store's runs."),
+    "rollback": ("runs", "Serve an earlier run."),
+    "evaluate": ("evaluation", "Measure accuracy on held-out events, beside baselines."),
+    "tune": ("evaluation", "Search for the settings that rank best."),
+    "recommenditembased": ("mahout", "Mahout's command, with its flags and its text output."),
+    "itemsimilarity": ("mahout", "Mahout's command, with its flags and its text output."),
+    "demo": ("airflow", "Run the DAG once on a bundled sample."),
+    "up": ("airflow", "Start a local Airflow with the DAG and the explorer."),
+}
+
+
+def usage() -> str:
+    lines = "".join(f"  {name:<20}{summary}\n" for name, (_, summary) in COMMANDS.items())
+    return f"usage: itemcf COMMAND ...\n\nItem-based collaborative filtering.\n\n{lines}\n`itemcf COMMAND --help` says more."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help", "help"):
+        print(usage())
+    elif name == "--version":
+        print(importlib.import_module("importlib.metadata").version("itemcf"))
+    elif name not in COMMANDS:
+        print(f"itemcf: there is no command {name!r}\n\n{usage()}", file=sys.stderr)
+        return 2
+    else:
+        return _run(name, rest)
+    return 0
+
+
+def _run(name: str, arguments: list[str]) -> int:
+    module, summary = COMMANDS[name]
+    from itemcf_tasks.cli.flags import Parser
+
+    try:
+        getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)(Parser(name, summary), arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ItemcfError, OSError) as error:
+        print(f"itemcf: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("itemcf: interrupted", file=sys.stderr)
+        return 130
+    return 0

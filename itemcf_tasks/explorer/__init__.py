@@ -1,0 +1,1 @@
+"""The pages and JSON routes inside Airflow's UI."""

@@ -1,0 +1,1 @@
+"""The Airflow operator, its trigger form, and the local stack."""

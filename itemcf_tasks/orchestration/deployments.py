@@ -1,0 +1,53 @@
+"""The recommenders that this Airflow is configured with, and the DAG around each one's tasks."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pendulum
+from airflow.sdk import DAG, CronTriggerTimetable
+
+from itemcf_tasks import config
+from itemcf_tasks.config import Deployment
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.orchestration.form import form_fields
+from itemcf_tasks.settings import make_settings
+
+ABOUT = """Item-based collaborative filtering, one task for each of Mahout's jobs.
+
+A run uses the events before 00:00 on its date. If the form changes the input or a setting, the run is a **trial**:
+it can be inspected in the explorer, and replaces what is served only if `publish` is ticked.
+"""
+
+
+def deployments() -> dict[str, Deployment]:
+    """From $ITEMCF_CONFIG, or else from itemcf.toml in Airflow's home. With neither, the form names the input."""
+    home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser()
+    path = os.environ.get("ITEMCF_CONFIG") or home / "itemcf.toml"
+    if "ITEMCF_CONFIG" not in os.environ and not os.path.exists(path):
+        return {"itemcf": Deployment(store=f"{home}/itemcf/store", data_folder=f"{home}/itemcf/data")}
+    found = config.load(path)
+    for name in [name for name, deployment in found.items() if not deployment.store]:
+        raise ItemcfError(f"{path}: the recommender {name} needs a `store`")
+    return found
+
+
+def new_dag(deployment: Deployment) -> DAG:
+    zone, start = make_settings(deployment.settings).timezone, deployment.start_date
+    return DAG(
+        deployment.name,
+        description="Item-based recommendations",
+        doc_md=ABOUT,
+        schedule=CronTriggerTimetable(deployment.schedule, timezone=zone) if deployment.schedule else None,
+        start_date=pendulum.datetime(start.year, start.month, start.day, tz=zone),
+        catchup=False,
+        params=form_fields(deployment),
+        tags=["itemcf"],
+        default_args={
+            "retries": deployment.retries,
+            "retry_delay": timedelta(seconds=deployment.retry_delay),
+            "retry_exponential_backoff": 2,
+            "max_retry_delay": timedelta(minutes=30),
+            "execution_timeout": timedelta(seconds=deployment.timeout),
+        },
+    )

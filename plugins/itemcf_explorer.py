@@ -1,0 +1,1 @@
+"""Registers the explorer with Airflow."""
