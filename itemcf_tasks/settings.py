@@ -181,6 +181,12 @@ class Settings(BaseModel):
         names = {",": "comma", "\t": "tab", "\\t": "tab", ";": "semicolon", "|": "pipe", " ": "spaces"}
         return names.get(mark, mark) if isinstance(mark, str) else mark
 
+    @field_validator("max_prefs_per_user", "max_prefs_in_item_similarity", "threshold", "min_rating", "window", mode="before")
+    @classmethod
+    def _none_as_text(cls, value: Any) -> Any:
+        """Neither a flag nor TOML has another way to say it."""
+        return None if value == "none" else value
+
     @field_validator("window", "half_life", "keep_work", "retention", mode="before")
     @classmethod
     def _days(cls, days: Any) -> Any:

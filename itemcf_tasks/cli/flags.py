@@ -102,12 +102,7 @@ def deployment_of(options: argparse.Namespace) -> Deployment:
 
 def given_settings(options: argparse.Namespace) -> dict[str, Any]:
     given = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
-    for name, value in given.items():
-        if name in PATH_SETTINGS:
-            given[name] = absolute(value)
-        elif value == "none" and {int, float} & set(get_args(Settings.model_fields[name].annotation)):
-            given[name] = None
-    return given
+    return given | {name: absolute(given[name]) for name in PATH_SETTINGS if name in given}
 
 
 def settings_of(options: argparse.Namespace, deployment: Deployment) -> Settings:

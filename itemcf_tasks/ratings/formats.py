@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from itemcf_tasks.ratings import text
 from itemcf_tasks.ratings.dialect import Dialect, normalise, records
-from itemcf_tasks.ratings.layout import JSON_LINES, PARQUET, Layout
+from itemcf_tasks.ratings.layout import JSON_LINES, PARQUET, Layout, is_damage
 from itemcf_tasks.ratings.text import MAX_LINE, Unreadable
 from itemcf_tasks.store import files
 
@@ -105,8 +105,10 @@ def _parquet(layout: Layout, groups: list[int] | None, rows: int) -> Iterator[Ra
                 arrays = [batch[n].cast(pa.timestamp("us", "UTC")) if n in instants else batch[n] for n in names]
                 table = pa.table(arrays, list(layout.positions))
                 yield Raw(table, len(table), partial(_parquet_row, table))
-    except pa.ArrowException as error:
-        raise Unreadable(f"the Parquet file is damaged ({error})") from None
+    except (pa.ArrowException, OSError) as error:
+        if not is_damage(error):
+            raise
+        raise Unreadable(f"the Parquet file is damaged ({str(error).splitlines()[0]})") from None
 
 
 def _parquet_row(table: pa.Table, row: int) -> tuple[int, str]:

@@ -1,6 +1,7 @@
 """How each file is to be read, settled from a sample of it before any task starts."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -59,25 +60,36 @@ class Layout:
 
 
 def settle(paths: dict[Source, str], wanted: Wanted, settings: Settings) -> list[Layout]:
-    """The layouts of the files that hold anything. A file without a header follows the first one's columns."""
-    rest = iter(paths.items())
-    first = next(filter(None, (_settle(source, path, wanted, settings, None) for source, path in rest)), None)
-    if first is None:
-        return []
+    """The layouts of the files that hold anything. A file without a header follows the first of its folder."""
+
+    def one(source: Source) -> Layout | None:
+        first = firsts.get(_folder(source))
+        return first if first and first.source == source else _settle(source, paths[source], wanted, settings, first)
+
+    firsts: dict[str, Layout | None] = {}
     with ThreadPoolExecutor(8) as pool:
-        others = pool.map(lambda file: _settle(*file, wanted, settings, first), rest)
-        layouts = [first, *filter(None, others)]
-    marks = {layout.decimal for layout in layouts} - {None}
+        leaders = {_folder(source): source for source in reversed(paths) if source.size}
+        firsts |= zip(leaders, list(pool.map(one, leaders.values())), strict=True)
+        layouts = list(filter(None, pool.map(one, paths)))
     for layout in layouts if "time" in wanted.roles else []:
-        lacks = {"times": layout.is_timed != first.is_timed}
-        lacks["values"] = ("value" in layout.positions) != ("value" in first.positions) and not wanted.is_lenient
-        for what in filter(lacks.get, lacks):
-            raise ItemcfError(f"only one of {first.source.uri} and {layout.source.uri} has {what}: make them alike")
-    return (
-        [replace(layout, decimal=layout.decimal or min(marks, key=str)) for layout in layouts]
-        if len(marks) == 1
-        else layouts
-    )
+        _check_alike(layouts[0], layout, wanted)
+    marks = {layout.decimal for layout in layouts} - {None}
+    return [replace(layout, decimal=next(iter(marks))) for layout in layouts] if len(marks) == 1 else layouts
+
+
+def _folder(source: Source) -> str:
+    return source.uri.rpartition("/")[0]
+
+
+def _check_alike(first: Layout, other: Layout, wanted: Wanted) -> None:
+    both = f"{first.source.uri} and {other.source.uri}"
+    if first.is_timed != other.is_timed:
+        raise ItemcfError(f"only one of {both} has times: make them alike")
+    if ("value" in first.positions) != ("value" in other.positions) and not wanted.is_lenient:
+        raise ItemcfError(f"only one of {both} has values: make them alike")
+    order = [[layout.positions[role] for role in ("user", "item")] for layout in (first, other)]
+    if bool(first.names) != bool(other.names) and order[0] != order[1] and _folder(first.source) != _folder(other.source):
+        raise ItemcfError(f"only one of {both} has a header, and it does not start with user and item: give both one")
 
 
 def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first: Layout | None) -> Layout | None:
@@ -89,7 +101,7 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
     try:
         if is_parquet:
             format, (names, types, rows) = PARQUET, _parquet_sample(path)
-        elif sample.lstrip().startswith(b'{"') or path.removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+        elif re.match(rb'\s*(\[\s*)?\{\s*"', sample) or path.removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
             format, (names, types, rows) = JSON_LINES, _json_sample(sample)
         elif sample.strip(b' \t\r\n,;|"'):
             dialect, rows = sniff(sample, wanted, first.dialect if first else None)
@@ -123,13 +135,20 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
     )
 
 
+def is_damage(error: Exception) -> bool:
+    """Arrow reports a corrupt file as an OSError too. A fault of the disk or the network deserves a retry."""
+    return not isinstance(error, OSError) or not (error.errno or re.search("AWS|google|Azure|HDFS", str(error)))
+
+
 def _parquet_sample(path: str) -> tuple[list[str], list[pa.DataType], list[list[str]]]:
     try:
         with files.open_file(path) as file:
             reader = pq.ParquetFile(file)
             head = next(reader.iter_batches(SAMPLE_ROWS, use_threads=False), None)
-    except (pa.ArrowException, OSError) as error:
-        raise ItemcfError(f"the Parquet file is damaged or cut short ({error})") from None
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if not is_damage(error):
+            raise
+        raise ItemcfError(f"the Parquet file is damaged or cut short ({str(error).splitlines()[0]})") from None
     schema = reader.schema_arrow
     return (
         schema.names,

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from itemcf_tasks.engines import open_engine
+from itemcf_tasks.engines.java import has_java
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck])
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(scope="session")
+def java():
+    if not has_java():
+        pytest.skip("Spark needs Java 17+")
+
+
+@pytest.fixture(scope="session")
+def spark(java):
+    """One local Spark for all tests. Commands that a test runs find it there, and must leave it running."""
+    with open_engine("spark", "local[2]") as engine, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine.session, "stop", lambda: None)
+        yield engine
+        patch.undo()
+
+
+@pytest.fixture(params=["embedded", "spark"])
+def engine(request):
+    """The flags that choose an engine."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+    return ["--engine", request.param]
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "ITEMCF_TEST_DATA" not in os.environ:
+        pytest.skip("set ITEMCF_TEST_DATA to the folder of the public data sets")
+    return Path(os.environ["ITEMCF_TEST_DATA"])
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("ITEMCF_NO_SKIPS"):
+        print(f"\n{len(skipped)} tests were skipped, and ITEMCF_NO_SKIPS is set")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,134 @@
+"""Where we differ from Mahout on purpose, and other promises about the numbers."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from itemcf_tasks.kernels.product import new_workspace
+from itemcf_tasks.kernels.sparse import Csr, copy_runs, offsets
+from tests.support import JANUARY, MAHOUT_SUM, itemcf, manifest, random_events, run, scores, table, write
+
+MAHOUT = ["--profile", "mahout", "--force"]
+
+
+def two_items(first, second):
+    return [(user, item, value) for item, values in enumerate((first, second)) for user, value in enumerate(values)]
+
+
+@pytest.mark.parametrize("flags", [[], [*MAHOUT, "-mxp", 2], [*MAHOUT, "-b"]])
+def test_a_seen_item_is_never_recommended_even_if_pruned_or_rated_0(tmp_path, flags):
+    rows = [(user, item, value if item % 3 else 0) for user, item, value, _ in random_events()]
+    found = scores(run(tmp_path, rows, *flags, "-n", 100))
+    assert found and not found.keys() & {row[:2] for row in rows}
+
+
+@pytest.mark.parametrize("items", [(1, 4294967296), (-(2**63), 2**63 - 1), ("007", "7"), ("a", "A"), (str(2**63), "-0")])
+def test_every_id_stays_apart(tmp_path, items):
+    rows = [(1, items[0], 5), (1, items[1], 3), (2, items[0], 4)]
+    assert list(scores(run(tmp_path, rows, *MAHOUT_SUM))) == [(2, items[1])]
+
+
+def test_pearson_centres_on_the_mean(tmp_path):
+    store = run(tmp_path, two_items((-3, -1, 1), (1, 2, 3)), *MAHOUT, "-s", "SIMILARITY_PEARSON_CORRELATION")
+    assert scores(store, "similarities") == {(0, 1): 1.0, (1, 0): 1.0}
+
+
+def test_equal_items_have_euclidean_similarity_1(tmp_path):
+    values = [0.1 + 1000.37 * k for k in range(500)]
+    store = run(tmp_path, two_items(values, values), *MAHOUT, "-s", "SIMILARITY_EUCLIDEAN_DISTANCE")
+    assert scores(store, "similarities") == {(0, 1): 1.0, (1, 0): 1.0}
+
+
+def test_sums_that_cancel_keep_their_precision(tmp_path):
+    store = run(tmp_path, two_items((352698, 9), (352697, 9)), *MAHOUT, "-s", "SIMILARITY_EUCLIDEAN_DISTANCE")
+    assert scores(store, "similarities")[0, 1] == 0.5
+
+
+def test_counts_and_offsets_have_64_bits():
+    sums = new_workspace(1).sums
+    sums[0] = 2**24
+    sums[0] += 1
+    assert int(sums[0]) == 2**24 + 1
+    matrix = Csr(offsets(np.array([2**31, 3], np.uint32)), np.zeros(2**31 + 3, np.uint8), None)  # pages stay untouched
+    matrix.columns[-3:], copied = (7, 8, 9), np.zeros(3, np.uint8)
+    copy_runs(matrix.columns, matrix.indptr[1:2], np.diff(matrix.indptr)[1:], copied, np.zeros(1, np.int64))
+    assert copied.tolist() == [7, 8, 9]
+
+
+def test_a_tie_goes_to_the_item_with_more_rows_and_then_to_the_smaller_id(tmp_path):
+    rows = [(1, 5), (2, 5), (2, 30), (2, 4), (2, 100), (3, 100)]
+    assert [row[1] for row in table(run(tmp_path, rows, *MAHOUT, "-b")) if row[0] == 1] == [100, 4, 30]
+
+
+def test_sampling_is_exact_and_follows_the_seed(tmp_path):
+    rows = [(user, item) for user in range(20) for item in range(30)]
+
+    def sampled(name, *flags):
+        store = run(tmp_path, rows, *MAHOUT, *flags, name=name)
+        return [line.split(",")[:2] for line in itemcf("export", store, "--table", "toItemVectors").out.split()[1:]]
+
+    kept = sampled("a", "-mppuiis", 7)
+    assert sorted(int(user) for _, user in kept) == sorted([*range(20)] * 7)
+    assert manifest(tmp_path / "a")["counters"]["USER_RATINGS_NEGLECTED"] == 20 * 23
+    assert manifest(tmp_path / "a")["counters"]["COOCCURRENCES"] == 20 * 7 * 8 // 2
+    assert kept == sampled("b", "-mppuiis", 7) != sampled("c", "-mppuiis", 7, "--randomSeed", 1)
+    both = sampled("d", "-mpiis", 3)
+    assert max(np.unique(column, return_counts=True)[1].max() for column in zip(*both, strict=True)) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "events", "flags", "value"),
+    [
+        (None, [(5, JANUARY), (2, JANUARY + 9), (4, JANUARY + 1)], [], 2),
+        (None, [(2, JANUARY), (4, JANUARY), (3, JANUARY)], [], 4),
+        (None, [(2,), (4,), (3,)], [], 4),
+        (None, [(2, JANUARY), (4, JANUARY + 1)], ["--repeats", "sum"], 6),
+        (None, [(2,)], ["--ratingShift", -0.5], 1.5),
+        (None, [("",)], [], 1),
+        ("user,item,event,time", [("Buy", JANUARY), ("view", JANUARY + 1)], ["--event-weights", "view=1,buy=5"], 5),
+    ],
+)
+def test_what_a_pair_is_worth(tmp_path, header, events, flags, value):
+    store = run(tmp_path, [(1, 1, *event) for event in events], *MAHOUT, *flags, header=header)
+    (row,) = itemcf("export", store, "--table", "toUserVectors").out.splitlines()[1:]
+    assert float(row.split(",")[2]) == value
+
+
+def test_transpose_swaps_users_and_items(tmp_path):
+    rows = random_events()
+    swapped = run(tmp_path, [(item, user, *rest) for user, item, *rest in rows], "--transpose", name="swapped")
+    assert table(swapped) == table(run(tmp_path, rows))
+
+
+@pytest.mark.parametrize("flags", [[], MAHOUT])
+def test_one_recommendation_is_the_start_of_two(tmp_path, flags):
+    one, two = (table(run(tmp_path, random_events(), *flags, "-n", n, name=f"n{n}")) for n in (1, 2))
+    assert one == [row for row in two if row[3] == 1] and len(two) > len(one) > 0
+
+
+@pytest.mark.parametrize("flags", [[], MAHOUT_SUM])
+def test_a_short_items_file_gives_short_lists(tmp_path, flags):
+    rows, allowed = random_events(), write(tmp_path / "items.txt", [(20,), (21,), (999,)])
+    expected = {(user, item) for user in range(60) for item in (20, 21)} - {row[:2] for row in rows}
+    assert scores(run(tmp_path, rows, *flags, "--itemsFile", allowed)).keys() == expected
+
+
+def test_many_separate_pairs_take_little_memory(tmp_path):
+    ratings = write(tmp_path / "pairs.csv", [(item // 2, item) for item in range(200_000)])
+    script = (
+        "import re, sys; from itemcf_tasks.cli.main import main; main(sys.argv[1:]); "
+        "print(re.search(r'VmHWM:\\s+(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    command = [sys.executable, "-c", script, "run", ratings, "-o", tmp_path / "store", "--threads", "2"]
+    assert int(subprocess.check_output(command, text=True).split()[-1]) < 700_000  # kilobytes; dense would be 160 GB
+    assert manifest(tmp_path / "store")["counters"]["SIMILARITIES"] == 200_000
+
+
+def test_pearson_on_constant_ratings_says_why_it_found_nothing(tmp_path):
+    ratings = write(tmp_path / "ratings.csv", [(*row[:2], 4.1) for row in random_events()])
+    flags, why = ["-s", "SIMILARITY_PEARSON_CORRELATION"], "Pearson needs ratings that vary"
+    assert why in itemcf("run", ratings, "-o", tmp_path / "a", "--profile", "mahout", *flags, ok=False).err
+    assert why in itemcf("run", ratings, "-o", tmp_path / "b", *flags).err
+    assert why in itemcf("itemsimilarity", "-i", ratings, "-o", tmp_path / "c", *flags).err
