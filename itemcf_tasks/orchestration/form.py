@@ -79,6 +79,7 @@ def _setting_field(name: str, schema: dict[str, Any], value: Any, measures: list
     extra = {limit: own[limit] for limit in _LIMITS if limit in own and abs(own[limit]) < 2**31}
     is_optional = value is None or "anyOf" in schema
     extra |= {"enum": [*choices, None] if is_optional else choices} if choices else {}
+    extra |= {"values_display": {"null": "(as configured)"}} if choices and is_optional else {}
     return Param(value, description, type=[kind, "null"] if is_optional else kind, section=schema["section"], **extra)
 
 
