@@ -1,5 +1,7 @@
 """How numbers are written."""
 
+from decimal import Decimal
+
 
 def count(value: float) -> str:
     return f"{value:,.0f}"
@@ -10,10 +12,15 @@ def percent(share: float) -> str:
 
 
 def score(value: float) -> str:
-    return count(value) if abs(value) >= 1000 else f"{value:.4g}"
+    """Three digits, with no exponent unless it is tiny: 6e-05 among 0.0005 and 0.001 reads as the largest."""
+    if abs(value) >= 100:
+        return count(value)
+    return f"{Decimal(f'{value:.3g}'):f}" if abs(value) >= 1e-9 else f"{value:.3g}"
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.01:
+        return "<0.01 s"
     if seconds < 120:
         return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -24,11 +24,11 @@ class LazyApp:
         await self._app(scope, receive, send)
 
 
-def _icon(colour: str) -> str:
-    return "data:image/svg+xml," + quote(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
-        'stroke-linejoin="round"><circle cx="12" cy="12" r="10"/><path d="M16 8l-2 6-6 2 2-6z"/></svg>'
-    )
+# A picture cannot follow the menu's text colour, so this one shows on light, on dark and when chosen.
+_ICON = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#8496b8" stroke-width="2" '
+    'stroke-linejoin="round"><circle cx="12" cy="12" r="10"/><path d="M16 8l-2 6-6 2 2-6z"/></svg>'
+)
 
 
 APPS: list[FastAPIAppDict] = [{"name": "itemcf explorer", "app": LazyApp(), "url_prefix": "/itemcf"}]
@@ -41,8 +41,7 @@ VIEWS: list[ExternalViewDict] = [
         "url_route": "itemcf-explorer",
         "href": "itemcf/",
         "nav_top_level": True,
-        "icon": _icon("#52525b"),
-        "icon_dark_mode": _icon("#d4d4d8"),
+        "icon": _ICON,
     },
     {
         "name": "Explorer",
