@@ -1,0 +1,36 @@
+"""The stores that the explorer's tests look into."""
+
+import csv
+
+from tests.support import DAY, JANUARY, itemcf, random_events
+
+HTML = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
+ODD_USER, ODD_ITEM = "../a/b?c=d&e#f %2F+é", "x/../y?<i>z</i>&run=0"
+BIG = 2**63 - 100  # a double cannot tell this id from its neighbours
+
+
+def write_csv(path, header, rows):
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([header.split(), *rows])
+    return path
+
+
+def make_shop(folder):
+    """Text ids and HTML titles; three published dates, and then a run that is held back and has a rejected row."""
+    events = [
+        (f"u{user}" if user else ODD_USER, f"i{item}" if item else ODD_ITEM, value, time)
+        for user, item, value, time in random_events()
+    ]
+    titles = [(ODD_ITEM, HTML), *((f"i{item}", f"Thing {item} {HTML}") for item in range(1, 40))]
+    flags = ["--output", folder / "shop", "--catalog", write_csv(folder / "titles.csv", "item title", titles)]
+    ratings = write_csv(folder / "shop.csv", "user item rating time", events)
+    for day in (7, 8, 9):
+        itemcf("run", ratings, *flags, "--as-of", f"2026-01-{day:02}")
+    few = write_csv(folder / "few.csv", "user item rating time", [*events[:100], ("u1", "i1", HTML, JANUARY + DAY)])
+    itemcf("run", few, *flags, "--as-of", "2026-01-12", "--max-bad-rows", 1, ok=False)
+
+
+def make_big(folder):
+    """64-bit ids and the id 0, with no titles and no times."""
+    rows = [(BIG + user, item and BIG + item, value) for user, item, value, _ in random_events()]
+    itemcf("run", write_csv(folder / "big.csv", "user item rating", rows), "--output", folder / "big")
