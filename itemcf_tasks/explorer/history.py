@@ -60,13 +60,15 @@ def charts(runs: list[tuple[Entry, Figures]]) -> list[Chart]:
     def course(name: str) -> dict[date, float]:
         return {day: getattr(own, name) for day, own in days.items()}
 
+    unit, size = ("min", 60) if max(course("seconds").values()) >= 120 else ("s", 1)  # one for the whole axis
+    times = {day: seconds / size for day, seconds in course("seconds").items()}
     return [
         draw(*chart, first=min([*days, *accuracy]), last=max(days))
         for chart in (
             ("Users", "With ratings before the cut-off", course("users"), numbers.count),
             ("Ratings", "One for each pair of user and item", course("ratings"), numbers.count),
             ("Coverage", "Items that are on someone's list", course("coverage"), numbers.percent),
-            ("Run time", "The jobs' own time, added up", course("seconds"), numbers.duration),
+            ("Run time", "The jobs' own time, added up", times, lambda time: f"{numbers.score(time)} {unit}"),
             ("Overlap", "Top tens shared with the previous date's", overlap, numbers.percent),
             ("Next-day accuracy", "nDCG@10 on the events up to the next run", accuracy, numbers.score),
         )

@@ -60,6 +60,14 @@ def test_charts_show_published_dates_and_credit_accuracy_to_the_lists_date(admin
     assert "held back" in page
 
 
+def test_a_breakdown_names_the_part_that_is_no_item(admin, folder):
+    run = Store(folder / "shop").run()
+    shares = run.explain("u1", run.recommend("u1")[0].item)
+    first = text(admin.get("/dags/shop/user?id=u1")).split("because of")[1]
+    assert f" and {sum(part.item is not None for part in shares) - 1} more From " in first
+    assert "What is trending" in first
+
+
 def test_a_long_table_has_pages(admin, folder):
     titles = [found.title for found in Store(folder / "shop").similar("i1")]
     assert len(titles) > 25
