@@ -19,32 +19,34 @@ class Section(BaseModel):
 
 
 class SparkConfig(Section):
-    connection: str = Field("itemcf_spark", description="The DAG's Airflow connection: Spark or Spark Connect.")
-    master: str | None = Field(None, description="The command line's master, or an sc:// address.")
-    conf: dict[str, str | int | float | bool] = Field({}, description="Spark properties, resources included.")
+    connection: str = Field(default="itemcf_spark", description="The DAG's Airflow connection: Spark or Spark Connect.")
+    master: str | None = Field(default=None, description="The command line's master, or an sc:// address.")
+    conf: dict[str, str | int | float | bool] = Field(default={}, description="Spark properties, resources included.")
 
 
 class ExportConfig(Section):
     connection: str = Field(description="The Airflow connection of a PostgreSQL or SQLite database.")
-    table: str = Field("recommendations", description="The table to replace after each publish.")
+    table: str = Field(default="recommendations", description="The table to replace after each publish.")
 
 
 class Deployment(Section):
     """One recommender: where its data is, when it runs, and its settings."""
 
-    name: str = Field("itemcf", pattern=r"^[\w-]+$", description="The DAG's id.")
-    input: list[str] = Field([], description="Files, folders, globs or URIs of ratings.")
-    store: str | None = Field(None, description="The folder or URI of the results.")
-    data_folder: str | None = Field(None, description="The only place whose files the trigger form may name.")
-    schedule: str | None = Field(None, description="A cron expression, in the configured time zone.")
-    start_date: date = Field(date(2000, 1, 1), description="The earliest date that can be backfilled.")
+    name: str = Field(default="itemcf", pattern=r"^[\w-]+$", description="The DAG's id.")
+    input: list[str] = Field(default=[], description="Files, folders, globs or URIs of ratings.")
+    store: str | None = Field(default=None, description="The folder or URI of the results.")
+    data_folder: str | None = Field(default=None, description="The only place whose files the trigger form may name.")
+    schedule: str | None = Field(default=None, description="A cron expression, in the configured time zone.")
+    start_date: date = Field(default=date(2000, 1, 1), description="The earliest date that can be backfilled.")
     engine: Literal["spark", "embedded"] | None = Field(
-        None, description="Without it, the DAG uses Spark and the command line runs embedded."
+        default=None, description="Without it, the DAG uses Spark and the command line runs embedded."
     )
-    retries: int = Field(3, ge=0, description="Retries of a task after a passing fault.")
-    retry_delay: float = Field(30, ge=0, description="Seconds before the first retry. Each further one waits longer.")
-    timeout: float = Field(6 * 3600, gt=0, description="Seconds after which a task is killed.")
-    measures: list[str] = Field([], description="Dotted paths of custom measures that the form may choose.")
+    retries: int = Field(default=3, ge=0, description="Retries of a task after a passing fault.")
+    retry_delay: float = Field(
+        default=30, ge=0, description="Seconds before the first retry. Each further one waits longer."
+    )
+    timeout: float = Field(default=6 * 3600, gt=0, description="Seconds after which a task is killed.")
+    measures: list[str] = Field(default=[], description="Dotted paths of custom measures that the form may choose.")
     spark: SparkConfig = SparkConfig()
     export: ExportConfig | None = None
     settings: dict[str, Any] = {}

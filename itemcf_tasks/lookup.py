@@ -49,7 +49,9 @@ class Seen(Item):
 
 
 @dataclass(frozen=True)
-class Contribution(Item):
+class Contribution:
+    item: Id | None  # one of the user's, or None for the part that comes from trending
+    title: str | None
     weight: float
     similarity: float
     share: float  # the shares add up to the score
@@ -64,7 +66,7 @@ class Run:
         self._settings = facts["settings"]
         self._read = lru_cache(1024 if files.is_local(folder) else 16)(blocks.read)  # a local block is only mapped
         count, allow_seen = self._settings["num_recommendations"], self._settings["allow_seen"]
-        self._scorer = Scorer(self._files, count, facts["is_mean"], allow_seen, self._read)
+        self._scorer = Scorer(self._files, count, facts["is_mean"], facts["prior"], allow_seen, self._read)
 
     def recommend(self, user: Id, count: int | None = None) -> list[Recommendation]:
         """The user's published list. An unknown user gets trending items, if the run fills lists and serves all."""
@@ -89,8 +91,8 @@ class Run:
     def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
         if (number := self._find_item(item)) < 0:
             return []
-        _, neighbours, scores = self._scorer.neighbours(np.array([number], np.uint32)).matrix
-        pairs = zip(self._items(neighbours[:count]), scores.tolist(), strict=False)
+        indptr, neighbours, scores = self._scorer.neighbours(np.array([number], np.uint32)).matrix
+        pairs = zip(self._items(neighbours[: indptr[1]][:count]), scores.tolist(), strict=False)
         return [Neighbour(found.item, found.title, score, rank) for rank, (found, score) in enumerate(pairs, 1)]
 
     def history(self, user: Id) -> list[Seen]:
@@ -117,12 +119,12 @@ class Run:
         numbers, weights = block["items"][entries][counts], block["weights"][entries][counts]
         indptr, neighbours, scores = self._scorer.neighbours(numbers).matrix
         found = np.flatnonzero(neighbours.astype(np.int64) == self._find_item(item))
-        rows, similarities = np.searchsorted(indptr, found, "right") - 1, scores[found].astype(float)
-        shares = weights[rows] * similarities / ((np.abs(similarities).sum() or 1) if self._scorer.is_mean else 1)
-        parts = zip(
-            self._items(numbers[rows]), weights[rows].tolist(), similarities.tolist(), shares.tolist(), strict=True
-        )
-        return sorted((Contribution(seen.item, seen.title, *rest) for seen, *rest in parts), key=lambda c: -c.share)
+        rows, similarities = np.searchsorted(indptr, found, "right") - 1, scores[found].tolist()
+        total = (sum(map(abs, similarities)) or 1) if self._scorer.is_mean else 1
+        sources = [(seen.item, seen.title) for seen in self._items(numbers[rows[rows < len(numbers)]])]
+        parts = zip([*sources, (None, None)], np.append(weights, 1)[rows].tolist(), similarities, strict=False)
+        shares = [Contribution(*source, weight, score, weight * score / total) for source, weight, score in parts]
+        return sorted(shares, key=lambda part: -part.share)
 
     def item(self, item: Id) -> Item | None:
         number = self._find_item(item)

@@ -131,20 +131,23 @@ class Damped(Counting):
     """Shared users, with heavy users and popular items damped and trending neighbours raised."""
 
     def user_weights(self, lengths: Array) -> Array:
-        return np.maximum(lengths, 1.0) ** -self.settings.user_damping
+        """Scaled so that the typical rating's user counts 1, which is the unit of the shrinkage."""
+        weights = np.maximum(lengths, 1.0) ** -self.settings.user_damping
+        return weights * (lengths.sum() / ((weights * lengths).sum() or 1))
 
     def norms(self, items: ItemVectors, weights: Array) -> Array:
-        return self._popularity(items) ** -self.settings.item_damping
+        return np.maximum(items.counts, 1.0) ** -self.settings.item_damping
 
     def neighbour_norms(self, items: ItemVectors, norms: Array) -> Array:
-        return self._popularity(items) ** -self.settings.neighbour_damping * items.trends**self.settings.trend_boost
+        boost = items.trends**self.settings.trend_boost
+        return np.maximum(items.counts, 1.0) ** -self.settings.neighbour_damping * boost
 
-    def _popularity(self, items: ItemVectors) -> Array:
-        return np.maximum(items.counts, 1.0) + self.settings.shrinkage
+    def constants(self, num_users: int) -> Array:
+        return np.array([self.settings.shrinkage])
 
     @staticmethod
     def similarity(dot: float, a: float, b: float, constants: Array) -> float:
-        return dot * (a * b)
+        return (dot - constants[0]) * (a * b)
 
 
 def load_measure(settings: Settings) -> Measure:

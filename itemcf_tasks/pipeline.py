@@ -89,7 +89,7 @@ JOBS = dict(
             "aggregateAndRecommend",
             3,
             "partialMultiply itemFiltering itemIDIndex",
-            "num_recommendations allow_seen",
+            "num_recommendations allow_seen trend_prior",
             "Score the items, and keep each user's best.",
         ),
         _job("publish", 3, "aggregateAndRecommend", "catalog", "Check the results, and make them visible at once."),

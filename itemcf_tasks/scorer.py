@@ -18,6 +18,7 @@ from itemcf_tasks.kernels.sparse import Csr, copy_runs, group, offsets
 from itemcf_tasks.store import blocks
 from itemcf_tasks.store.blocks import Block
 
+PRIOR_ITEMS = 100
 _SOURCES = pa.array(["similar", "trending"])
 
 
@@ -26,6 +27,7 @@ class Scorer:
     files: dict[str, list[str]]  # partialMultiply's and itemFiltering's, and the item index
     count: int
     is_mean: bool
+    prior: float
     allow_seen: bool
     read: Callable[[str], Block] = blocks.read
 
@@ -46,14 +48,23 @@ class Scorer:
         items = self.read(self.files["trending"][0])["items"]
         return items[self._allowed[items] == scoring.OPEN] if "allowed" in self.files else items
 
+    @cached_property
+    def prior_row(self) -> tuple[Array, Array]:
+        """The most trending items, and what each adds to its score for every user."""
+        trending, count = self.read(self.files["trending"][0]), PRIOR_ITEMS if self.prior else 0
+        return trending["items"][:count], trending["shares"][:count] * np.float32(self.prior)
+
     def neighbours(self, items: Array) -> Neighbours:
         """Gather the similarity rows of these items, which are distinct and in order, a stripe at a time."""
         directory = self.read(self.files["directory"][0])
         starts = directory["indptr"][items]
         lengths = directory["indptr"][items + 1] - starts
-        indptr = offsets(lengths)
+        indptr = offsets(np.append(lengths, len(self.prior_row[0])))
         matrix = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32))
-        for stripe, (low, high) in enumerate(pairwise(np.searchsorted(items, directory["bounds"]))):
+        matrix.columns[indptr[-2] :], matrix.values[indptr[-2] :] = self.prior_row
+        for stripe, (low, high) in enumerate(
+            pairwise(np.searchsorted(items, np.asarray(directory["bounds"])).tolist())
+        ):
             if low < high:
                 block, base = self.read(self.files["rows"][stripe]), directory["indptr"][directory["bounds"][stripe]]
                 for name, target in (("columns", matrix.columns), ("values", matrix.values)):

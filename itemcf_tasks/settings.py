@@ -70,6 +70,12 @@ class Settings(BaseModel):
     recency: float = _field(
         "Scoring", 20.0, "Under `recent` scoring, an item's weight halves with this many newer items.", gt=0
     )
+    trend_prior: float = _field(
+        "Scoring",
+        30.0,
+        "In the default ranking, an item's share of the trend is added to its score this many times.",
+        ge=0,
+    )
     max_prefs_per_user: int | None = _field(
         "Scoring", None, "Score from only this many of a user's strongest preferences, and their ties.", ge=1
     )
@@ -91,19 +97,19 @@ class Settings(BaseModel):
     )
     random_seed: int = _field("Similarity", 0, "The seed of that sampling.", ge=-(2**63), lt=2**63)
     user_damping: float = _field(
-        "Similarity", 1.0, "SIMILARITY_DAMPED: a user with n items counts 1/n to this power.", ge=0, le=2
+        "Similarity", 0.75, "SIMILARITY_DAMPED: a user with n items counts 1/n to this power.", ge=0, le=2
     )
     item_damping: float = _field(
-        "Similarity", 1.0, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
+        "Similarity", 0.7, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
     )
     neighbour_damping: float = _field(
-        "Similarity", 0.2, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
+        "Similarity", 0.45, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
     )
     shrinkage: float = _field(
-        "Similarity", 0.0, "SIMILARITY_DAMPED: added to both popularities, so that rare items count less.", ge=0
+        "Similarity", 0.75, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0
     )
     trend_boost: float = _field(
-        "Similarity", 0.7, "SIMILARITY_DAMPED: multiply by the neighbour's trend to this power.", ge=0, le=4
+        "Similarity", 1.0, "SIMILARITY_DAMPED: multiply by the neighbour's trend to this power.", ge=0, le=4
     )
 
     boolean_data: bool = _field("Preferences", False, "Take every value as 1.")
@@ -115,7 +121,7 @@ class Settings(BaseModel):
     repeats: Literal["latest", "largest", "sum"] = _field(
         "Preferences", "latest", "What a repeated pair keeps. Without times, or with event weights, latest is largest."
     )
-    half_life: float = _field("Preferences", 14.0, "Days after which an event counts half towards a trend.", gt=0)
+    half_life: float = _field("Preferences", 10.0, "Days after which an event counts half towards a trend.", gt=0)
 
     users_file: str | None = _field("Filters", None, "A file of the only users to recommend for.")
     items_file: str | None = _field("Filters", None, "A file of the only items to recommend.")
@@ -181,7 +187,9 @@ class Settings(BaseModel):
         names = {",": "comma", "\t": "tab", "\\t": "tab", ";": "semicolon", "|": "pipe", " ": "spaces"}
         return names.get(mark, mark) if isinstance(mark, str) else mark
 
-    @field_validator("max_prefs_per_user", "max_prefs_in_item_similarity", "threshold", "min_rating", "window", mode="before")
+    @field_validator(
+        "max_prefs_per_user", "max_prefs_in_item_similarity", "threshold", "min_rating", "window", mode="before"
+    )
     @classmethod
     def _none_as_text(cls, value: Any) -> Any:
         """Neither a flag nor TOML has another way to say it."""

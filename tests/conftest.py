@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 from itemcf_tasks.engines import open_engine
 from itemcf_tasks.engines.java import has_java
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck])
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 

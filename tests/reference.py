@@ -45,7 +45,11 @@ def neighbours(rows, measure, count, threshold):
     lists = {}
     for item, x in vectors.items():
         found = {other: similarity(measure, x, y) for other, y in vectors.items() if other != item and (x * y).any()}
-        kept = {j: float(np.float32(s)) for j, s in found.items() if (s > 0 if threshold is None else np.float32(s) >= threshold)}
+        kept = {
+            j: float(np.float32(s))
+            for j, s in found.items()
+            if (s > 0 if threshold is None else np.float32(s) >= threshold)
+        }
         lists[item] = best(kept, rows, count)
     return lists
 

@@ -26,7 +26,9 @@ class Ran:
 
     def jobs(self, reused):
         """The jobs of the closing table that were reused, or that were not."""
-        rows = [line.split() for line in self.out.splitlines()[1:] if not line.startswith(("Published", "Run", "Trial"))]
+        rows = [
+            line.split() for line in self.out.splitlines()[1:] if not line.startswith(("Published", "Run", "Trial"))
+        ]
         return [row[0] for row in rows if (row[1] == "reused") == reused]
 
 

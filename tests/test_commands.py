@@ -24,7 +24,9 @@ def parts(folder):
 def test_mahouts_spellings_are_all_one_command(ratings, tmp_path):
     itemcf("recommenditembased", "--input", ratings, "--output", "a", "-s", "SIMILARITY_COSINE", "-n", 3, "-b", "true")
     hadoop = [f"-Dmapred.input.dir={ratings}", "-D", "mapred.output.dir=b"]
-    itemcf("recommenditembased", *hadoop, "--similarityClassname", JAVA_COSINE, "--numRecommendations", 3, "--booleanData")
+    itemcf(
+        "recommenditembased", *hadoop, "--similarityClassname", JAVA_COSINE, "--numRecommendations", 3, "--booleanData"
+    )
     assert parts(tmp_path / "a") == parts(tmp_path / "b") != ""
 
 

@@ -24,7 +24,9 @@ def test_a_seen_item_is_never_recommended_even_if_pruned_or_rated_0(tmp_path, fl
     assert found and not found.keys() & {row[:2] for row in rows}
 
 
-@pytest.mark.parametrize("items", [(1, 4294967296), (-(2**63), 2**63 - 1), ("007", "7"), ("a", "A"), (str(2**63), "-0")])
+@pytest.mark.parametrize(
+    "items", [(1, 4294967296), (-(2**63), 2**63 - 1), ("007", "7"), ("a", "A"), (str(2**63), "-0")]
+)
 def test_every_id_stays_apart(tmp_path, items):
     rows = [(1, items[0], 5), (1, items[1], 3), (2, items[0], 4)]
     assert list(scores(run(tmp_path, rows, *MAHOUT_SUM))) == [(2, items[1])]

@@ -234,7 +234,9 @@ def test_cleaning_up(go, store, tmp_path, monkeypatch):
     assert len(runs(store)) == 4 and itemcf("export", store, "--as-of", "2026-01-05").out
     assert go("--as-of", "2026-01-06", "-n", 2).jobs(reused=False) == ["aggregateAndRecommend", "publish"]
     go("--as-of", "2026-01-07", "--retention", 9)
-    assert [entry["day"] for entry in runs(store)] == ["2026-01-07"] and len(list(store.glob("runs/*/*/manifest.json"))) == 1
+    assert [entry["day"] for entry in runs(store)] == ["2026-01-07"] and len(
+        list(store.glob("runs/*/*/manifest.json"))
+    ) == 1
     assert all(path.exists() for path in theirs)
 
 

@@ -44,7 +44,14 @@ NOTES = [(f'"a, ""b""\n{k},2,3"', t, i, 9.99, u, v) for k, (u, i, v, t) in enume
 FORMS = {
     **{
         f"{name}, {'header' if header else 'no header'}": text(sep=sep, header=header)
-        for name, sep in {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " ", "colons": "::"}.items()
+        for name, sep in {
+            "comma": ",",
+            "tab": "\t",
+            "semicolon": ";",
+            "pipe": "|",
+            "space": " ",
+            "colons": "::",
+        }.items()
         for header in (HEADER, None)
     },
     "padded spaces": text(sep="   ", header=None, end=" \n "),
@@ -196,7 +203,10 @@ REFUSED = {
     "open quote": ('user,item,note\n1,2,"good\n3,4,fine\n5,6,"bad\n', "line 2: a quote is never closed"),
     "JSON": (json_lines(ROWS) + '{"userId": 1,\n', "line 29: the line is not a JSON object"),
     "JSON array": (json.dumps([{"user": 1, "item": 2}]), "expected JSON Lines"),
-    "encoding": ((GOOD + "é,1,1,1\n").encode("cp1252"), "line 30: the file is not UTF-8 text: if it is text, give its --encoding"),
+    "encoding": (
+        (GOOD + "é,1,1,1\n").encode("cp1252"),
+        "line 30: the file is not UTF-8 text: if it is text, give its --encoding",
+    ),
     "UTF-16": (GOOD.encode("utf-16-le"), "--encoding"),
     "cut short.gz": (gzip.compress(GOOD.encode())[:-20], "damaged or cut short"),
     "cut Parquet": (parquet()[:-20], "damaged or cut short"),
@@ -226,12 +236,19 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, name):
 
 def test_some_bad_rows_can_be_set_aside(tmp_path, engine):
     lines = text(ROWS * 40).splitlines(keepends=True)
-    for number, line in {5: f"1,2,=cmd(),{JANUARY}\n", 700: "=1+1\n", 900: f",2,3,{JANUARY}\n", 1100: "1,2,3,x\n"}.items():
+    for number, line in {
+        5: f"1,2,=cmd(),{JANUARY}\n",
+        700: "=1+1\n",
+        900: f",2,3,{JANUARY}\n",
+        1100: "1,2,3,x\n",
+    }.items():
         lines.insert(number - 1, line)
     flags = ["--memory", "64KB", *engine]
     assert "line 1100: the time 'x'" in read(tmp_path, "".join(lines), *flags, "--max-bad-rows", 2, ok=False).err
     assert "1 have no user or item; 3 are malformed" in read(tmp_path, "".join(lines), *flags, "--max-bad-rows", 3).err
-    rejected = [line.split(",", 2)[1:] for line in (tmp_path / "store/latest/rejected.csv").read_text().splitlines()[1:]]
+    rejected = [
+        line.split(",", 2)[1:] for line in (tmp_path / "store/latest/rejected.csv").read_text().splitlines()[1:]
+    ]
     assert [line for line, _ in rejected] == ["5", "700", "1100"] and rejected[1][1].endswith(",'=1+1")
     assert events(tmp_path / "store") == sorted(ROWS * 40)
 
@@ -248,7 +265,9 @@ def test_some_bad_rows_can_be_set_aside(tmp_path, engine):
         min_size=1,
         max_size=4,
     ),
-    flags=st.sampled_from([(), ("--max-bad-rows", 5), ("--memory", "2KB", "--max-bad-rows", 5), ("--profile", "mahout")]),
+    flags=st.sampled_from(
+        [(), ("--max-bad-rows", 5), ("--memory", "2KB", "--max-bad-rows", 5), ("--profile", "mahout")]
+    ),
 )
 def test_damaged_text_gives_a_result_or_a_message(tmp_path_factory, form, edits, flags):
     content = bytearray(FORMS[form] if isinstance(FORMS[form], bytes) else FORMS[form].encode())

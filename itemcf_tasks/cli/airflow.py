@@ -27,9 +27,8 @@ def demo(parser: Parser, arguments: list[str]) -> None:
     options = parser.parse(arguments)
     home, engine = _prepare(options.home), options.engine or _usable_engine()
     with Stack(home, _write_config(home / "demo.toml", [], engine, retries=0), free_port()) as stack:
-        say(
-            f"Running the DAG once on a synthetic sample, on {'local Spark' if engine == 'spark' else 'the embedded engine'}."
-        )
+        where = "local Spark" if engine == "spark" else "the embedded engine"
+        say(f"Running the DAG once on a synthetic sample, on {where}.")
         if engine == "spark":
             stack.start_spark()
         stack.prepare()
@@ -111,9 +110,7 @@ def _prepare(home: str) -> Path:
 def _usable_engine() -> str:
     if has_java():
         return "spark"
-    say(
-        "There is no Java 17+, so Spark cannot run and the embedded engine is used. On Debian: apt install default-jre-headless"
-    )
+    say("There is no Java 17+, so the embedded engine is used. For Spark, install a JRE (default-jre-headless).")
     return "embedded"
 
 

@@ -53,9 +53,14 @@ def tune(parser: Parser, arguments: list[str]) -> None:
 
     with _prepared(options) as (split, settings, scratch, engine):
         validation = hold_out(split.train, options.test_share, settings.random_seed + 1)
-        judge, is_timed = Judge(validation, settings, options.k, f"{scratch}/tune", engine), "time" in split.train.column_names
-        found = tuning.tune(judge, is_timed, flags.given_settings(options), options.trials, settings.random_seed, report)
-        verdict = "Found better settings" if found.changes else "Kept the settings, as nothing beat them beyond noise"
+        judge, is_timed = (
+            Judge(validation, settings, options.k, f"{scratch}/tune", engine),
+            "time" in split.train.column_names,
+        )
+        found = tuning.tune(
+            judge, is_timed, flags.given_settings(options), options.trials, settings.random_seed, report
+        )
+        verdict = "Found better settings" if found.changes else "Kept the settings, as none is clearly better"
         say(f"{verdict}: {found.start:.4f} against {found.best:.4f} ± {found.margin:.4f} on the validation split.")
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(tomli_w.dumps(_tuned_config(options, settings, found.changes)))
@@ -122,7 +127,8 @@ def _show(results: dict[str, dict[str, Any]], split: Split, users: int, options:
         return
     if options.json:
         Path(options.json).write_text(text + "\n")
-    print(f"Held out {split.method}: {len(split.test):,} rows. {users:,} users count. Lists of {options.k}; 95% intervals.")
+    print(f"Held out {split.method}: {len(split.test):,} rows.")
+    print(f"Means over {users:,} users for lists of {options.k}, with 95% confidence intervals.")
     rows = [
         [name, *("{mean:.4f} ({low:.3f}-{high:.3f})".format(**scores[m]) for m in NAMES), f"{scores['coverage']:.1%}"]
         for name, scores in results.items()

@@ -57,8 +57,8 @@ class Parser(argparse.ArgumentParser):
                 continue
             section, kinds = section_of(name), (field.annotation, *get_args(field.annotation))
             groups[section] = groups.get(section) or self.add_argument_group(section)
-            flags = [f"--{name.replace('_', '-')}", f"--{to_camel(name)}", SHORT_FLAGS.get(name)]
-            flags = list(dict.fromkeys(filter(None, flags)))
+            spellings = (f"--{name.replace('_', '-')}", f"--{to_camel(name)}", SHORT_FLAGS.get(name))
+            flags = list(dict.fromkeys(filter(None, spellings)))
             choices = ["|".join(get_args(kind)) for kind in kinds if get_origin(kind) is Literal]
             shape = "[true|false]" if bool in kinds else "N" if int in kinds or float in kinds else "TEXT"
             default = (

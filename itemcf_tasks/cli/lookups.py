@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from itemcf_tasks.cli.flags import Parser, positive
@@ -29,7 +29,8 @@ def recommend(parser: Parser, arguments: list[str]) -> None:
             say(f"The item {item} is not in this run.")
         _show(run.for_basket(options.basket, options.count), options)
     elif options.explain:
-        _show(run.explain(options.user, options.explain), options)
+        parts = run.explain(options.user, options.explain)
+        _show([replace(p, item="(trending)") if p.item is None and not options.json else p for p in parts], options)
     else:
         if not run.has_user(options.user):
             say(f"The user {options.user} is not in this run.")

@@ -70,7 +70,7 @@ def _run(options: argparse.Namespace, last_job: str) -> None:
     matrix_folder = (
         settings.output_path_for_similarity_matrix if settings.start_phase <= 1 <= settings.end_phase else None
     )
-    for folder in filter(None, (writes_output and options.output, matrix_folder)):
+    for folder in filter(None, (options.output if writes_output else None, matrix_folder)):
         mahout.check_target(folder, options.overwrite)
     inputs = [
         absolute(path) for path in ([options.input] if os.path.exists(options.input) else options.input.split(","))

@@ -25,7 +25,7 @@ COMMANDS = {
 
 def usage() -> str:
     lines = "".join(f"  {name:<20}{summary}\n" for name, (_, summary) in COMMANDS.items())
-    return f"usage: itemcf COMMAND ...\n\nItem-based collaborative filtering.\n\n{lines}\n`itemcf COMMAND --help` says more."
+    return f"usage: itemcf COMMAND ...\n\n{lines}\n`itemcf COMMAND --help` says more."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -38,9 +38,7 @@ def run(parser: Parser, arguments: list[str]) -> None:
         if "publish" not in done:
             if "asMatrix" in done:
                 write_matrix_text(plan, done["asMatrix"], engine)
-            say(
-                f"Run {plan.run_id} stopped after phase {settings.end_phase}; --start-phase {settings.end_phase + 1} goes on."
-            )
+            say(f"Run {plan.run_id} is not published yet: go on with --start-phase {settings.end_phase + 1}.")
             return
         entry = finish(plan, done["publish"], engine)
     counters, served = done["publish"].counters, ledger.served(ledger.read(store))
@@ -50,6 +48,4 @@ def run(parser: Parser, arguments: list[str]) -> None:
     print(f"{'Trial' if plan.trial else 'Published'} run {entry.run} of {entry.day}: {what}, in {store}/{entry.folder}")
     if served and served.run != entry.run and not plan.trial:
         why = "by a rollback" if served.status == "rollback" else "as it is newer"
-        print(
-            f"Run {served.run} of {served.day} is still served, {why}. `itemcf rollback --run {entry.run}` changes that."
-        )
+        print(f"Run {served.run} of {served.day} is still served, {why}. `itemcf rollback --run` can change that.")

@@ -35,6 +35,7 @@ class SparkEngine(Engine):
         from pyspark.sql import SparkSession
 
         builder, conf = SparkSession.builder.appName("itemcf"), dict(self._conf)
+        session: Any
         package = pack(["itemcf_tasks", *self._modules], self._scratch)
         if self._is_connect:
             session = builder.remote(self._shared_session_url(package)).config(map=conf).create()
@@ -57,7 +58,8 @@ class SparkEngine(Engine):
         url, identity = str(self._master), [os.path.basename(package), self._conf, time.time() // 3600]
         if "session_id=" in url:
             return url
-        return f"{url if ';' in url else url.rstrip('/') + '/'};session_id={uuid.uuid5(uuid.NAMESPACE_OID, repr(identity))}"
+        base = url if ";" in url else url.rstrip("/") + "/"
+        return f"{base};session_id={uuid.uuid5(uuid.NAMESPACE_OID, repr(identity))}"
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         todo = list(tasks)

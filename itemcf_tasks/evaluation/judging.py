@@ -24,7 +24,11 @@ KEPT_OUTPUTS = 4  # of each job, for later trials to reuse
 
 class Judge:
     def __init__(self, split: Split, settings: Settings, k: int, scratch: str, engine: Engine) -> None:
-        self._train, self._scratch, self._engine = split.write_train(f"{scratch}/train.parquet"), f"{scratch}/store", engine
+        self._train, self._scratch, self._engine = (
+            split.write_train(f"{scratch}/train.parquet"),
+            f"{scratch}/store",
+            engine,
+        )
         self._keys: dict[str, dict[str, None]] = {job: {} for job in JOBS}
         self.settings = settings.model_copy(update=for_clean_events(settings) | {"num_recommendations": k})
         # Who counts must not depend on the settings under test, so it comes from a run that serves everyone.
@@ -34,14 +38,18 @@ class Judge:
         users, items = (liked[name].combine_chunks() for name in ("user", "item"))
         self.truth = metrics.relevant(everyone, users, items, settings.allow_seen)
         if not len(self.truth.users):
-            raise ItemcfError("no user has both a history and a new item in the held-out part, so nothing can be measured")
+            raise ItemcfError(
+                "no user has both a history and a new item in the held-out part, so nothing can be measured"
+            )
 
     def score(self, changes: dict[str, Any]) -> tuple[dict[str, Array], float]:
         """Each user's metrics under changed settings, and the share of the items that anyone is recommended."""
         done = self._run(changes)
         lists = done["aggregateAndRecommend"]
         found = metrics.hits(lists.files["recommendations"], self.truth, self.settings.num_recommendations)
-        return metrics.per_user(found, self.truth), lists.counters["ITEMS_RECOMMENDED"] / done["itemIDIndex"].counters["numItems"]
+        return metrics.per_user(found, self.truth), lists.counters["ITEMS_RECOMMENDED"] / done["itemIDIndex"].counters[
+            "numItems"
+        ]
 
     def compare(self, models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         results = {}

@@ -13,9 +13,10 @@ from itemcf_tasks.kernels.compile import Array
 
 SIMILARITY: dict[str, BaseDistribution] = {
     "user_damping": FloatDistribution(0, 1.5, step=0.05),
-    "item_damping": FloatDistribution(0, 1.2, step=0.05),
-    "neighbour_damping": FloatDistribution(0, 1, step=0.05),
-    "shrinkage": FloatDistribution(0, 50, step=1),
+    "item_damping": FloatDistribution(0.3, 1.2, step=0.05),
+    "neighbour_damping": FloatDistribution(0, 0.8, step=0.05),
+    "shrinkage": FloatDistribution(0, 3, step=0.25),
+    "trend_prior": FloatDistribution(0.3, 100, log=True),
     "max_similarities_per_item": optuna.distributions.IntDistribution(20, 500, log=True),
 }
 TIME: dict[str, BaseDistribution] = {

@@ -20,7 +20,10 @@ def run(step: Step) -> Result:
     paired, settings = step.inputs["partialMultiply"], step.settings
     found = {role: paths for output in step.inputs.values() for role, paths in output.files.items()}
     is_mean = settings.scoring == "mean" and not settings.boolean_data
-    scorer = Scorer(found, settings.num_recommendations, is_mean, settings.allow_seen)
+    # Only there are a similarity and a share of the trend on one scale.
+    is_default_ranking = (settings.similarity_classname, settings.scoring) == ("SIMILARITY_DAMPED", "recent")
+    prior = settings.trend_prior if is_default_ranking else 0.0
+    scorer = Scorer(found, settings.num_recommendations, is_mean, prior, settings.allow_seen)
     slices, num_items = paired.facts["slices"], step.inputs["itemIDIndex"].counters["numItems"]
     parts = [tables.part(step.folder, number, step.plan.keys["aggregateAndRecommend"]) for number in range(len(slices))]
     batch = max(tables.GROUP_ROWS // min(settings.num_recommendations, num_items), 1)
@@ -34,7 +37,7 @@ def run(step: Step) -> Result:
     return Result(
         counters | {"ITEMS_RECOMMENDED": int(np.bitwise_count(used).sum())},
         {role: paths for role, paths in found.items() if role != "needs"} | {"recommendations": parts},
-        {"slices": slices, "batch": batch, "is_mean": is_mean},
+        {"slices": slices, "batch": batch, "is_mean": is_mean, "prior": prior},
     )
 
 

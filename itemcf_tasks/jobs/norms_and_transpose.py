@@ -25,18 +25,18 @@ def run(step: Step) -> Result:
     columns = step.paths("columns", len(cuts) - 1)
     step.engine.map(partial(_transpose, vectors, step.settings), zip(pairwise(cuts), columns, strict=True))
 
-    lengths, norms = np.zeros(vectors.facts["users"], np.int64), {"as_item": [], "as_neighbour": []}  # type: ignore[var-annotated]
-    rows = 0
+    lengths, rows = np.zeros(vectors.facts["users"], np.int64), 0
+    norms: dict[str, list[Array]] = {"as_item": [], "as_neighbour": []}
     for block in map(blocks.read, columns):
         lengths += np.diff(block["indptr"])
-        rows += np.count_nonzero(block["counts"])
+        rows += int(np.count_nonzero(block["counts"]))
         for name, arrays in norms.items():
             arrays.append(block[name].copy())
     factors = np.asarray(load_measure(step.settings).user_weights(lengths), np.float64)
     table = {name: np.concatenate(arrays) for name, arrays in norms.items()}
     blocks.write(step.path("norms"), table | {"user_weights": factors[: 0 if (factors == 1).all() else None]})
     return Result(
-        {"ROWS": int(rows)},
+        {"ROWS": rows},
         vectors.files | {"columns": columns, "norms": [step.path("norms")]},
         vectors.facts | {"column_bounds": [bounds[cut] for cut in cuts], "pairs": int(lengths @ (lengths + 1)) // 2},
     )

@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -122,10 +123,7 @@ def _read_all(
     ]
     costs = np.array([piece.cost for piece in pieces])
     bounds = split(costs, min(reading.rows * BYTES_A_ROW, max(costs.sum() / 2, 1 << 21)))
-    tasks = [
-        (step.path("events", k), pieces[start:stop])
-        for k, (start, stop) in enumerate(zip(bounds, bounds[1:], strict=False))
-    ]
+    tasks = [(step.path("events", k), pieces[start:stop]) for k, (start, stop) in enumerate(pairwise(bounds))]
     written = step.engine.map(partial(_read, reading), tasks)
     reports, chunks = [r for task in written for r in task.reports], [c for task in written for c in task.chunks]
     if any(report.is_split_in_quotes for report in reports):

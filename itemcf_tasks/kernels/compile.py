@@ -115,7 +115,7 @@ def _frozen(value: Any) -> Any:
 def callback(function: Callable[..., None], arguments: tuple[Any, ...], cached: bool) -> Any:
     """A compiled function that a kernel takes as an argument, so that the kernel is compiled once for all."""
     options = {"error_model": "numpy", "_nrt": False}
-    compiled = ccallback.CFunc(function, (arguments, types.void), {}, options)
+    compiled: Any = ccallback.CFunc(function, (arguments, types.void), {}, options)
     if cached:
         compiled._cache = _Cache(function)
     compiled.compile()

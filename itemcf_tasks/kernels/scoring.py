@@ -16,7 +16,7 @@ NO_REASON = -1
 
 
 class Neighbours(NamedTuple):
-    """The similarity rows at hand."""
+    """The similarity rows at hand, and after them one that every user has: the prior, which may be empty."""
 
     row_of: Array  # by item
     matrix: Csr
@@ -84,7 +84,8 @@ def recommend(
         for k in range(len(seen)):
             scratch.rows[count], scratch.factors[count] = neighbours.row_of[seen[k]], weights[k]
             count += int(weights[k] != 0)
-        found = _score(count, neighbours, rules.is_mean, work, scratch)
+        scratch.rows[count], scratch.factors[count] = len(neighbours.matrix.indptr) - 2, 1.0
+        found = _score(count + 1, neighbours, rules.is_mean, work, scratch)
         size, _ = sift(work.found, work.scores, found, 0, scratch.keys, 0, rules.floor, rules.best)
         sort_descending(scratch.keys, size)
 
@@ -92,6 +93,7 @@ def recommend(
         for k in range(size):
             item = item_of(scratch.keys[k])
             out.items[start + k], out.scores[start + k] = item, score_of(scratch.keys[k])
+            out.because[start + k] = NO_REASON
             scratch.state[item], scratch.places[item], scratch.largest[k] = CHOSEN, k, -np.inf
         _find_reasons(seen, weights, neighbours, scratch, out.because[start:])
         for item in listed if rules.listed_only and len(rules.trending) else rules.trending:

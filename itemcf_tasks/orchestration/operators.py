@@ -144,7 +144,7 @@ class PublishOperator(JobOperator):
     operator_extra_links = (ExplorerLink(),)
 
 
-def job_factory(deployment: Deployment) -> Callable[..., JobOperator]:
+def job_factory(deployment: Deployment) -> Callable[..., Any]:
     def job(name: str, *upstream: JobOperator, **arguments: Any) -> JobOperator:
         kind = PublishOperator if name == "publish" else JobOperator
         outlets = [Asset(f"{deployment.name}_recommendations")] if name == "publish" else []

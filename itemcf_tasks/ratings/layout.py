@@ -88,7 +88,11 @@ def _check_alike(first: Layout, other: Layout, wanted: Wanted) -> None:
     if ("value" in first.positions) != ("value" in other.positions) and not wanted.is_lenient:
         raise ItemcfError(f"only one of {both} has values: make them alike")
     order = [[layout.positions[role] for role in ("user", "item")] for layout in (first, other)]
-    if bool(first.names) != bool(other.names) and order[0] != order[1] and _folder(first.source) != _folder(other.source):
+    if (
+        bool(first.names) != bool(other.names)
+        and order[0] != order[1]
+        and _folder(first.source) != _folder(other.source)
+    ):
         raise ItemcfError(f"only one of {both} has a header, and it does not start with user and item: give both one")
 
 
@@ -101,7 +105,9 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
     try:
         if is_parquet:
             format, (names, types, rows) = PARQUET, _parquet_sample(path)
-        elif re.match(rb'\s*(\[\s*)?\{\s*"', sample) or path.removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")):
+        elif re.match(rb'\s*(\[\s*)?\{\s*"', sample) or path.removesuffix(".gz").endswith(
+            (".json", ".jsonl", ".ndjson")
+        ):
             format, (names, types, rows) = JSON_LINES, _json_sample(sample)
         elif sample.strip(b' \t\r\n,;|"'):
             dialect, rows = sniff(sample, wanted, first.dialect if first else None)

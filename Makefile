@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo up test test-slow lint bench bench-accuracy docs
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo up: .venv/ready
+	$(BIN)/itemcf $@
+
+test: .venv/ready
+	$(BIN)/pytest -m 'not slow'
+
+test-slow: .venv/ready
+	$(BIN)/pytest -m slow
+
+lint: .venv/ready
+	$(BIN)/ruff check . deploy/make-env
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/ready
+	$(BIN)/python -m itemcf_tasks.manual > docs/settings.md
+
+# The peers pin other versions of Arrow and pandas than we do, so they get an environment of their own.
+.bench/peers/ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .bench/peers
+	.bench/peers/bin/pip install --quiet --requirement $<
+	touch $@
+
+bench: .venv/ready .bench/peers/ready
+	$(BIN)/python -m benchmarks.speed $(ONLY)
+
+bench-accuracy: .venv/ready .bench/peers/ready
+	$(BIN)/python -m benchmarks.accuracy $(DATA)

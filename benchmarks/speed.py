@@ -1,0 +1,178 @@
+"""`make bench`: us and the peers in turn, on synthetic data. `make bench ONLY="embedded spark"` runs some parts."""
+
+import json
+import os
+import random
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import tomli_w
+
+from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer
+from benchmarks.shapes import FOLDER, csv_of
+from itemcf_tasks.lookup import Store
+from itemcf_tasks.orchestration.processes import free_port
+from itemcf_tasks.orchestration.stack import Stack, shipped
+from itemcf_tasks.settings import MEASURES
+from tests import servers
+
+SPARK = ["--engine", "spark", "--master", "local[2]"]
+
+
+def show(label: str, *figures: object) -> None:
+    print(f"{label:<46}", " | ".join(map(str, figures)), flush=True)
+
+
+@cache
+def peer_cost(name: str, shape: str) -> Cost:
+    cost = peer(name, csv_of(shape), repeats=3 if (shape, name) == ("movies-1M", "similaripy") else 1)
+    show(f"{shape}, {name}", cost)
+    return cost
+
+
+def check(name: str) -> str:
+    shared, equal = agreement(name)
+    if shared < 0.95:  # ties at the 100th neighbour and at the 10th item are each library's to break
+        sys.exit(f"{name} agrees on only {shared:.1%} of the recommendations")
+    return f"{shared:.2%} of rows agree, {equal:.2%} of those in score"
+
+
+def embedded() -> None:
+    for shape, bar in (("movies-1M", 1), ("movies-25M", 2), ("shop-20M", 2)):
+        theirs, mine = peer_cost("similaripy", shape), ours(csv_of(shape), repeats=3)
+        ratios = f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
+        show(f"{shape}, itemcf", mine, ratios, check("similaripy"))
+        show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
+        if shape != "shop-20M":
+            show("", f"{peer_cost('implicit-cosine', shape).seconds / mine.seconds:.2f}x implicit")
+
+
+def variants() -> None:
+    cases = {
+        name: ("", ["-s", name], SAME_WORK)
+        for name in MEASURES
+        if name not in ("SIMILARITY_COSINE", "SIMILARITY_DAMPED")
+    }
+    cases |= {"boolean": ("", ["-b"], SAME_WORK), "default profile": ("", [], {})}
+    cases |= {variant: (variant, [], SAME_WORK) for variant in ("text-ids", "by-time")}
+    files = {variant: csv_of("movies-25M", variant) for variant, _, _ in cases.values()}
+    show("movies-25M, cosine", cosine := ours(files[""], repeats=3))
+    for name, (variant, flags, work) in cases.items():
+        ours(csv_of("movies-1M"), *flags, work=work)  # compiles the measure
+        cost = ours(files[variant], *flags, work=work)
+        show(f"movies-25M, {name}", cost, f"{cost.seconds / cosine.seconds:.2f} of cosine (bar 1.5)")
+
+
+def spark() -> None:
+    theirs, mine = peer_cost("replay", "movies-1M"), ours(csv_of("movies-1M"), *SPARK)
+    shared = f"{agreement('replay')[0]:.1%} of rows agree (its scores leave out the user's ratings)"
+    show(
+        "movies-1M, Spark local[2]",
+        f"{mine.seconds:.1f} s",
+        f"{theirs.seconds / mine.seconds:.1f}x RePlay (bar 5x)",
+        shared,
+    )
+    theirs, mine = (
+        peer_cost("similaripy", "movies-25M"),
+        ours(csv_of("movies-25M"), *SPARK, "--conf", "spark.driver.memory=1g"),
+    )
+    show(
+        "movies-25M, Spark local[2], 1 GB heap",
+        f"{mine.seconds:.1f} s",
+        f"{mine.seconds / theirs.seconds:.2f} of similaripy's time (bar 4)",
+    )
+
+
+def dag() -> None:
+    theirs = peer_cost("replay", "movies-1M")
+    shared = {"input": str(csv_of("movies-1M")), "settings": SAME_WORK}
+    recommenders = {name: {"store": name, "spark": {"connection": name}} for name in ("connect", "submit")}
+    with tempfile.TemporaryDirectory(dir=FOLDER) as folder:
+        (config := Path(folder, "itemcf.toml")).write_text(tomli_w.dumps(shared | {"recommenders": recommenders}))
+        env = {"AIRFLOW_CONN_SUBMIT": json.dumps({"conn_type": "spark", "host": "local[2]"})}
+        with Stack(Path(folder, "airflow"), config, free_port(), env) as stack:
+            stack.start_spark()
+            stack.start_airflow()
+            for name, note in (("connect", "first run"), ("connect", "warm; bar 4x"), ("submit", "bar 1.3x")):
+                shutil.rmtree(Path(folder, name), ignore_errors=True)
+                airflow = servers.Airflow(stack.url, stack.password, stack, name)
+                run = airflow.trigger()
+                if airflow.finished(run) != "success":
+                    sys.exit(f"the DAG {name} failed")
+                start, end = (
+                    airflow.call("GET", f"dagRuns/{run}")["queued_at"],
+                    airflow.tasks(run)["publish"]["end_date"],
+                )
+                seconds = (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+                show(
+                    f"movies-1M, DAG, Spark {name}",
+                    f"{seconds:.1f} s",
+                    f"{theirs.seconds / seconds:.2f}x RePlay ({note})",
+                )
+
+
+def latency() -> None:
+    show("itemcf --help", f"{measure([ITEMCF, '--help'], repeats=5).seconds:.3f} s (bar 0.3)")
+    show("itemcf run --help", f"{measure([ITEMCF, 'run', '--help'], repeats=5).seconds:.3f} s")
+    scripts = (["-c", "from airflow.sdk import DAG"], [shipped("dags") / "itemcf_dag.py"])
+    bare, parsed = (measure([sys.executable, *script], repeats=5).seconds for script in scripts)
+    show("parsing the DAG", f"{parsed - bare:.3f} s over importing Airflow (bar 0.3)")
+    with tempfile.TemporaryDirectory() as empty:
+        cold, warm = (ours(csv_of("movies-1M"), work={}, env={"ITEMCF_CACHE": empty}).seconds for _ in range(2))
+    show("compiling", f"{cold - warm:.1f} s (bar 30)")
+    show("shop-20M, default profile", ours(csv_of("shop-20M"), work={}))
+    store, draw = Store(STORE), random.Random(1)
+    items = [found.item for found in store.recommend(1)]
+    calls = {
+        "a user (bar 20 ms)": lambda: store.recommend(draw.randrange(1, 2_000_000)),
+        "an item": lambda: store.similar(draw.choice(items)),
+        "a basket": lambda: store.for_basket(draw.sample(items, 3)),
+    }
+    for name, call in calls.items():
+        times = []
+        for _ in range(200):
+            started = time.perf_counter()
+            assert call()
+            times.append(1000 * (time.perf_counter() - started))
+        show(
+            f"look-up among 2M users, {name}",
+            f"median {statistics.median(times):.1f} ms",
+            f"95%: {sorted(times)[189]:.1f} ms",
+        )
+
+
+def growth() -> None:
+    for shape, variant in (("movies-2.5M", ""), ("movies-25M", ""), ("movies-100M", ""), ("shop-20M", "skewed")):
+        cost = ours(csv_of(shape, variant), work={} if variant else SAME_WORK)
+        counters = manifest()["counters"]
+        sizes = [
+            sum(f.stat().st_size for f in (STORE / part).rglob("*") if f.is_file()) / 1e9 for part in ("work", "runs")
+        ]
+        work = f"{counters['RATINGS']:.3g} ratings, {counters['COOCCURRENCES']:.3g} pairs"
+        show(f"{shape} {variant}", cost, work, "{:.2f} GB of work, {:.2f} GB published".format(*sizes))
+
+
+def workers() -> None:
+    for count in (1, 2):
+        with tempfile.TemporaryDirectory() as logs, servers.spark_cluster(Path(logs), count) as (master, _):
+            cost = ours(csv_of("movies-25M"), "--master", master, env={"SPARK_LOCAL_IP": "127.0.0.1"})
+        pairwise = manifest()["facts"]["jobs"]["pairwiseSimilarity"]["seconds"]
+        show(
+            f"movies-25M, {count} one-core Spark workers",
+            f"{cost.seconds:.1f} s",
+            f"pairwiseSimilarity {pairwise:.1f} s",
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (embedded, variants, spark, dag, latency, growth, workers)}
+    print(f"Synthetic data, {len(os.sched_getaffinity(0))} cores.")
+    ours(csv_of("movies-1M"))  # compiles the kernels, which is timed on its own
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,128 @@
+"""Real servers for the slow tests, each on loopback and on a port of its own."""
+
+import glob
+import json
+import os
+import shutil
+import sys
+import tempfile
+import urllib.request
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import psycopg
+import pytest
+
+from itemcf_tasks.orchestration.processes import Services, free_port
+
+ENV = os.environ | {
+    "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYSPARK_PYTHON": sys.executable,
+}
+
+
+def program(name, *places):
+    found = shutil.which(name) or next((path for place in places for path in glob.glob(f"{place}/{name}")), None)
+    return found or pytest.skip(f"{name} is not installed")
+
+
+def succeeds(action):
+    with suppress(OSError, psycopg.Error, httpx.HTTPError):
+        return action() or True
+
+
+@contextmanager
+def postgres(logs):
+    """Yields a server's port. Its superuser is `airflow`, and it trusts every password."""
+    initdb, port = Path(program("initdb", "/usr/lib/postgresql/*/bin")), free_port()
+    with tempfile.TemporaryDirectory() as folder, Services(logs) as services:
+        as_user = []
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(folder, "nobody")
+            as_user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "env", "--chdir=/"]
+        services.run(
+            "initdb", [*as_user, initdb, "-D", folder, "-U", "airflow", "-A", "trust", "-E", "UTF8", "-N"], ENV
+        )
+        options = ["-D", folder, "-p", str(port), "-h", "127.0.0.1", "-k", ""]
+        services.start("postgres", [*as_user, initdb.with_name("postgres"), *options], ENV)
+        url = f"postgresql://airflow@127.0.0.1:{port}/postgres"
+        services.wait_until(lambda: succeeds(lambda: psycopg.connect(url).close()), "PostgreSQL")
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute("CREATE DATABASE airflow")
+        yield port
+
+
+@contextmanager
+def spark_cluster(logs, workers):
+    """Yields a standalone master's URL, and its services. Each worker has one core."""
+    port, ui = free_port(), free_port()
+    env = ENV | {
+        "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
+        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1",
+    }
+    url, deploy = f"spark://127.0.0.1:{port}", "org.apache.spark.deploy"
+    with Services(logs) as services:
+        where = ["--host", "127.0.0.1", "--webui-port"]
+        services.start("master", ["spark-class", f"{deploy}.master.Master", "--port", str(port), *where, str(ui)], env)
+        for k in range(workers):
+            own = [*where, str(free_port()), "--cores", "1", "--work-dir", f"{logs}/work-{k}", url]
+            services.start(f"worker-{k}", ["spark-class", f"{deploy}.worker.Worker", *own], env)
+
+        def alive():
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{ui}/json/") as answer:
+                return json.load(answer)["aliveworkers"]
+
+        services.wait_until(lambda: alive() == workers, "the workers")
+        yield url, services
+
+
+class Airflow:
+    """Airflow's REST API, for one DAG."""
+
+    def __init__(self, url, password, services, dag="itemcf"):
+        self.services, self.dag = services, dag
+        self.client = httpx.Client(base_url=url, timeout=60, trust_env=False)
+        services.wait_until(lambda: succeeds(lambda: self.client.get("/api/v2/version").raise_for_status()), "the API")
+        token = self.client.post("/auth/token", json={"username": "admin", "password": password}).json()
+        self.client.headers["Authorization"] = f"Bearer {token['access_token']}"
+        services.wait_until(lambda: self.client.get(f"/api/v2/dags/{dag}").is_success, "the DAG")
+
+    def call(self, method, path, **body):
+        path = f"/api/v2{path}" if path.startswith("/") else f"/api/v2/dags/{self.dag}/{path}".rstrip("/")
+        answer = self.client.request(method, path, json=body or None)
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    def trigger(self, logical_date=None, **conf):
+        return self.call("POST", "dagRuns", logical_date=logical_date, conf=conf)["dag_run_id"]
+
+    def finished(self, run, seconds=600):
+        def state():
+            return self.call("GET", f"dagRuns/{run}")["state"]
+
+        self.services.wait_until(lambda: state() in ("success", "failed"), f"the run {run}", seconds)
+        return state()
+
+    def tasks(self, run):
+        return {task["task_id"]: task for task in self.call("GET", f"dagRuns/{run}/taskInstances")["task_instances"]}
+
+    def xcom(self, run, task, key="return_value"):
+        return self.call("GET", f"dagRuns/{run}/taskInstances/{task}/xcomEntries/{key}")["value"]
+
+    def log(self, run, task, attempt=1):
+        return json.dumps(self.call("GET", f"dagRuns/{run}/taskInstances/{task}/logs/{attempt}"))
+
+
+def family(pid):
+    return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+
+
+def alive(processes):
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return list(filter(is_alive, processes))

@@ -1,0 +1,161 @@
+"""The DAG's shape and its form, and the DAG run by `airflow dags test` with a spark-submit for each task."""
+
+import json
+import os
+import runpy
+import subprocess
+import sys
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from itemcf_tasks.config import Deployment
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.orchestration.processes import free_port
+from itemcf_tasks.orchestration.stack import AIRFLOW, Stack, shipped
+from itemcf_tasks.pipeline import JOBS
+from tests.support import MAHOUT_SUM, assert_same, random_events, run, table, write
+
+DAG_FILE = str(shipped("dags") / "itemcf_dag.py")
+
+
+@pytest.fixture
+def deployment(tmp_path):
+    write(tmp_path / "data/a.csv", [(1, 1)])
+    write(tmp_path / "secret.csv", [(1, 1)])
+    (tmp_path / "data/linked").mkdir()
+    (tmp_path / "data/linked/b.csv").symlink_to(tmp_path / "secret.csv")
+    return Deployment(input=[f"{tmp_path}/data/a.csv"], store=f"{tmp_path}/store", data_folder=f"{tmp_path}/data")
+
+
+def read_form(deployment, **conf):
+    from itemcf_tasks.orchestration import form
+
+    posted = {name: field.value for name, field in form.form_fields(deployment).items()}
+    return form.read_form(deployment, posted | conf)
+
+
+def test_the_edges_are_exactly_the_data_dependencies(tmp_path, monkeypatch):
+    (tmp_path / "two.toml").write_text(
+        'input = "a"\n[recommenders.films]\nstore = "f"\n[recommenders.books]\nstore = "b"\n'
+    )
+    monkeypatch.setenv("ITEMCF_CONFIG", str(tmp_path / "two.toml"))
+    dag = runpy.run_path(DAG_FILE)["publish"].dag
+    assert dag.dag_id == "books"
+    assert {task.task_id: task.upstream_task_ids for task in dag.tasks} == {
+        n: set(job.reads) for n, job in JOBS.items()
+    }
+    assert all(task.task_group.group_id.startswith(f"phase{JOBS[task.task_id].phase}") for task in dag.tasks)
+    carried = dag.get_task("pairwiseSimilarity").num_users
+    assert (carried.operator.task_id, carried.key) == ("toUserVectors", "numUsers")
+    assert all(dag.params.get_param(name).description for name in dag.params)
+
+
+def test_parsing_the_dag_imports_nothing_heavy():
+    script = (
+        f"import runpy, sys; runpy.run_path({DAG_FILE!r}); print({{'numba', 'pyspark', 'pyarrow'}} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1] == "set()"
+
+
+@pytest.mark.parametrize(
+    ("conf", "is_trial"),
+    [
+        ({}, False),
+        ({"engine": "embedded", "as_of": "2026-01-05", "end_phase": 1, "input": "a.csv", "fill": "trending"}, False),
+        ({"numRecommendations": 3}, True),
+        ({"filter_file": "a.csv"}, True),
+        ({"input": "."}, True),
+    ],
+)
+def test_a_form_that_changes_input_or_settings_makes_a_trial(deployment, tmp_path, conf, is_trial):
+    (tmp_path / "data/linked/b.csv").unlink()
+    assert read_form(deployment, **conf)[2] == is_trial
+
+
+def test_the_forms_defaults_do_not_override_the_chosen_profile(deployment):
+    settings = read_form(deployment, profile="mahout", max_prefs_per_user=None)[1]
+    assert (settings.scoring, settings.max_prefs_per_user, settings.fill) == ("mean", 10, "none")
+
+
+@pytest.mark.parametrize(
+    ("conf", "message"),
+    [
+        ({"numRecomendations": 3}, "did you mean 'num_recommendations'"),
+        ({"num_recommendations": 0}, "num_recommendations cannot be 0"),
+        ({"publish": "false"}, "must be true or false"),
+        ({"similarityClassname": "os.system"}, "not among the deployment's"),
+        *(
+            ({name: "/tmp"}, "cannot be set by a trigger")
+            for name in ("store", "tempDir", "outputPathForSimilarityMatrix")
+        ),
+        *(
+            ({name: path}, "must lie under the data folder")
+            for name in ("input", "usersFile", "catalog")
+            for path in (
+                "../secret.csv",
+                "{}/secret.csv",
+                "file://{}/secret.csv",
+                "{}/data*/a.csv",
+                "linked",
+                "*/*.csv",
+                "s3://b/k",
+            )
+        ),
+    ],
+)
+def test_a_trigger_cannot_run_code_or_read_other_files(deployment, tmp_path, conf, message):
+    conf = {name: value.format(tmp_path) if isinstance(value, str) else value for name, value in conf.items()}
+    with pytest.raises(ItemcfError, match=message):
+        read_form(deployment, **conf)
+
+
+def test_one_date_has_one_cutoff_however_its_run_was_made():
+    from itemcf_tasks.orchestration.form import run_date
+
+    night, now = datetime(2026, 1, 4, 17, tzinfo=UTC), datetime.now(UTC)  # 02:00 on the 5th in Tokyo
+    assert run_date(None, night, "scheduled", "Asia/Tokyo") == (date(2026, 1, 5), True)
+    assert run_date(None, night, "backfill", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date(None, night + timedelta(hours=20), "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date("2026-01-05", now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date(None, now, "manual", "UTC") == (now.date(), True)
+
+
+FLAKY = """
+import os
+from itemcf_tasks.measures import Cosine
+
+class FailsOnce(Cosine):
+    def user_weights(self, lengths):
+        if not os.path.exists({mark!r}):
+            open({mark!r}, "w").close()
+            raise ConnectionError("a passing fault")
+        return super().user_weights(lengths)
+"""
+
+
+@pytest.mark.slow
+def test_the_dag_on_spark_submit_retries_one_task_and_equals_embedded(tmp_path, java):
+    pairs = write(tmp_path / "pairs.csv", [(user, 30) for user in range(60)])
+    expected = run(tmp_path, random_events(), *MAHOUT_SUM, "-f", pairs, name="ratings")
+    (tmp_path / "flaky.py").write_text(FLAKY.format(mark=str(tmp_path / "failed")))
+    (tmp_path / "itemcf.toml").write_text(
+        'input = "ratings.csv"\nstore = "store"\nretry_delay = 0\n[settings]\nprofile = "mahout"\nscoring = "sum"\n'
+        'similarityClassname = "flaky.FailsOnce"\nmaxPrefsPerUser = 1000\nfilterFile = "pairs.csv"\n'
+    )
+    env = {
+        "AIRFLOW_CONN_ITEMCF_SPARK": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]),
+    }
+    with Stack(tmp_path / "airflow", tmp_path / "itemcf.toml", free_port(), env) as stack:
+        stack.prepare()
+        stack.run("dag", [*AIRFLOW, "dags", "test", "itemcf"], stack.env)
+        tries = dict(stack.query("SELECT task_id, try_number FROM task_instance WHERE state = 'success'"))
+        values = [
+            json.loads(value) for (value,) in stack.query("SELECT value || '' FROM xcom WHERE key = 'return_value'")
+        ]
+    assert tries == dict.fromkeys(JOBS, 1) | {"normsAndTranspose": 2}
+    assert (stack.logs / "dag.log").read_text().count("Spark-Submit cmd") == len(JOBS) + 1
+    assert len(list((tmp_path / "store/work").glob("*/*/*/manifest.json"))) == len(JOBS) - 1
+    assert len(values) == len(JOBS) and all(len(json.dumps(value)) < 2000 for value in values)
+    assert_same(table(tmp_path / "store"), table(expected))
