@@ -72,8 +72,8 @@ class Settings(BaseModel):
     )
     trend_prior: float = _field(
         "Scoring",
-        30.0,
-        "In the default ranking, an item's share of the trend is added to its score this many times.",
+        200.0,
+        "How much the default ranking adds for trending items. It fades as data gets denser.",
         ge=0,
     )
     max_prefs_per_user: int | None = _field(
@@ -100,13 +100,13 @@ class Settings(BaseModel):
         "Similarity", 0.75, "SIMILARITY_DAMPED: a user with n items counts 1/n to this power.", ge=0, le=2
     )
     item_damping: float = _field(
-        "Similarity", 0.7, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
+        "Similarity", 1.1, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
     )
     neighbour_damping: float = _field(
-        "Similarity", 0.45, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
+        "Similarity", 0.25, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
     )
     shrinkage: float = _field(
-        "Similarity", 0.75, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0
+        "Similarity", 0.5, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0
     )
     trend_boost: float = _field(
         "Similarity", 1.0, "SIMILARITY_DAMPED: multiply by the neighbour's trend to this power.", ge=0, le=4

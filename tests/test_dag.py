@@ -152,7 +152,7 @@ def test_the_dag_on_spark_submit_retries_one_task_and_equals_embedded(tmp_path, 
         stack.run("dag", [*AIRFLOW, "dags", "test", "itemcf"], stack.env)
         tries = dict(stack.query("SELECT task_id, try_number FROM task_instance WHERE state = 'success'"))
         values = [
-            json.loads(value) for (value,) in stack.query("SELECT value || '' FROM xcom WHERE key = 'return_value'")
+            json.loads(value) for (value,) in stack.query("SELECT value || '' FROM xcom_v2 WHERE key = 'return_value'")
         ]
     assert tries == dict.fromkeys(JOBS, 1) | {"normsAndTranspose": 2}
     assert (stack.logs / "dag.log").read_text().count("Spark-Submit cmd") == len(JOBS) + 1

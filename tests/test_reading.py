@@ -57,6 +57,7 @@ FORMS = {
     "padded spaces": text(sep="   ", header=None, end=" \n "),
     "comma and space": text(sep=", "),
     "title": "Ratings, March\n\nExported by the shop\n" + text(),
+    "title, no header": "March ratings,,,\n,,,\n" + text(header=None),
     "comment": "# from the shop\n" + text(header=None),
     "empty rows": "\n\n" + text(end="\n\n,,,\n   \n"),
     "BOM": "\ufeff" + text(),

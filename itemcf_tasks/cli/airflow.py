@@ -118,6 +118,6 @@ def _write_config(path: Path, inputs: list[str], engine: str, **more: Any) -> Pa
     config = {"input": inputs, "store": "store", "data_folder": "data", "engine": engine, **more}
     if not inputs:
         write_sample(path.parent / "data")
-        config |= {"input": ["data/ratings.csv"], "settings": {"catalog": "data/titles.csv"}}
+        config |= {"input": ["data/ratings.csv"], "settings": {"catalog": "data/titles.csv", "min_rating": 3.5}}
     path.write_text(tomli_w.dumps(config))
     return path

@@ -60,8 +60,7 @@ def tune(parser: Parser, arguments: list[str]) -> None:
         found = tuning.tune(
             judge, is_timed, flags.given_settings(options), options.trials, settings.random_seed, report
         )
-        verdict = "Found better settings" if found.changes else "Kept the settings, as none is clearly better"
-        say(f"{verdict}: {found.start:.4f} against {found.best:.4f} ± {found.margin:.4f} on the validation split.")
+        say(f"{'Found better settings' if found.changes else 'Kept the settings'}: {found.evidence}.")
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(tomli_w.dumps(_tuned_config(options, settings, found.changes)))
         say(f"Wrote {target}. On the test part, which the search never saw:")

@@ -1,6 +1,7 @@
 """Finds the command, and turns faults into messages. Only the chosen command's module is imported."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ def _run(name: str, arguments: list[str]) -> int:
     module, summary = COMMANDS[name]
     from itemcf_tasks.cli.flags import Parser
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal cannot show is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)(Parser(name, summary), arguments)
         sys.stdout.flush()

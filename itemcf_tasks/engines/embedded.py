@@ -1,5 +1,6 @@
 """Tasks on threads. The kernels, NumPy and Arrow all release the GIL."""
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ from itemcf_tasks.engines import Engine, R, T
 
 class EmbeddedEngine(Engine):
     def __init__(self, threads: int | None = None) -> None:
+        _spare_arrow_pandas()
         self._pool = ThreadPoolExecutor(threads or pa.cpu_count())  # Arrow's count respects CPU affinity
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
@@ -27,3 +29,21 @@ class EmbeddedEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown()
+
+
+def _spare_arrow_pandas() -> None:
+    """Arrow imports pandas, if it is installed, to see whether its first array is a Series. That takes 0.2 s.
+
+    It looks only once, and looks again when it is really asked for pandas.
+    """
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([0])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ImportError(name)

@@ -41,8 +41,10 @@ def run(step: Step) -> Result:
     stats = blocks.read(vectors.file("items"))
     order = np.argsort(-stats["heat"], kind="stable").astype(np.uint32)
     trending = order[stats["counts"][order] > 0] if settings.fill == "trending" else order[:0]
-    shares = (stats["heat"][trending] / max(stats["heat"].sum(dtype=float), 1e-30)).astype(np.float32)
-    blocks.write(step.path("trending"), {"items": trending, "shares": shares})
+    # The denser the data, the more a user's own items can be trusted, and the less the trend adds.
+    density = max(stats["counts"].sum() / np.sqrt(vectors.counters["numUsers"] * max(len(trending), 1)), 1)
+    shares = stats["heat"][trending] / max(stats["heat"].sum(dtype=float), 1e-30) / density
+    blocks.write(step.path("trending"), {"items": trending, "shares": shares.astype(np.float32)})
     found = {"users": served, "weights": weights, "trending": [step.path("trending")]}
     text = any(is_text for _, is_text in counts)
     return Result({"USERS_TO_SERVE": sum(count for count, _ in counts)}, found, {"text_users": text})

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numba.experimental.function_type  # gives callbacks their type
 import numpy as np
 from llvmlite import ir
 from numba.core import caching, ccallback, cgutils, types
@@ -65,7 +66,8 @@ class _Cache(caching.FunctionCache):
     _impl_class = _Entries
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
+        # The base class first loads all of Numba's type rules, and SciPy: a third of a second that only compiling needs.
+        compiled = self._load_overload(signature, context)
         if compiled is None:
             _say_compiling()
         return compiled

@@ -131,7 +131,7 @@ def _is_comment(row: list[str], width: int) -> bool:
 
 def _looks_like_header(first: list[list[str]], rest: list[list[str]]) -> bool:
     """Words, above a column of numbers."""
-    if not first or not rest or len(first[0]) < 2 or any(re.search(r"^[-+]?\d", cell) for cell in first[0]):
+    if not first or not rest or sum(map(bool, first[0])) < 2 or any(re.search(r"^[-+]?\d", cell) for cell in first[0]):
         return False
     below = zip(*(row for row in rest if len(row) == len(first[0])), strict=True)
     return any(cell and all(map(numbers.is_number, column)) for cell, column in zip(first[0], below, strict=False))
