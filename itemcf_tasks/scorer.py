@@ -12,7 +12,7 @@ from itemcf_tasks import ids
 from itemcf_tasks.kernels import scoring
 from itemcf_tasks.kernels.best import floor_key, sift_buffer
 from itemcf_tasks.kernels.compile import Array
-from itemcf_tasks.kernels.product import new_workspace
+from itemcf_tasks.kernels.product import Terms, new_workspace
 from itemcf_tasks.kernels.scoring import Neighbours, Pairs, Recommended
 from itemcf_tasks.kernels.sparse import Csr, copy_runs, group, offsets
 from itemcf_tasks.store import blocks
@@ -100,19 +100,20 @@ class Scorer:
     ) -> Callable[[int, int], tuple[pa.Table, Array]]:
         """A function that gives the recommendations of a range of these users, and their items' numbers."""
         width = len(self.item_ids)
-        count, longest = min(self.count, width), int(np.diff(history.indptr).max(initial=0)) + 1
+        count = min(self.count, width)
         excluded, listed, work = self.pairs("excluded", users), self.pairs("listed", users), new_workspace(width)
+        most = int(history.indptr[-1] - history.indptr[0]) + len(users)
         scratch = scoring.Scratch(
             state=self._allowed.copy(),
             places=np.empty(width, np.uint32),
-            rows=np.empty(longest, np.uint32),
-            factors=np.empty(longest),
-            units=np.ones(longest),
+            terms=Terms(np.zeros(most, np.int64), np.zeros(most, np.int64), np.empty(most)),
+            units=np.ones(most if self.is_mean else 0),
             totals=np.empty(width),
             largest=np.empty(count),
             keys=sift_buffer(count),
         )
-        fixed = (count, floor_key(float("-inf")), self.is_mean, self.allow_seen, "listed" in self.files)
+        is_filtered = bool({"excluded", "listed", "allowed"} & self.files.keys())
+        fixed = (count, floor_key(float("-inf")), self.is_mean, self.allow_seen, is_filtered, "listed" in self.files)
 
         def recommend(start: int, stop: int) -> tuple[pa.Table, Array]:
             rows, size = slice(start, stop + 1), (stop - start) * count

@@ -8,7 +8,7 @@ import numpy as np
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.compile import Array
-from itemcf_tasks.kernels.sparse import Csr, offsets, scatter, split, tally
+from itemcf_tasks.kernels.sparse import Csr, offsets, places_of, scatter, split, tally
 from itemcf_tasks.measures import ItemVectors, Measure, load_measure
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import blocks
@@ -20,10 +20,11 @@ TREND_FLOOR = 0.05  # so that an item without recent events keeps some weight
 def run(step: Step) -> Result:
     vectors = step.inputs["toItemVectors"]
     bounds, sizes = vectors.facts["bounds"], np.array(vectors.facts["sizes"])
-    head, limit = bounds.index(vectors.facts["head"]), 16 * step.settings.block_ratings
+    head, limit = bounds.index(vectors.facts["head"]), min(16 * step.settings.block_ratings, 2**31)
     cuts = split(sizes[:head], limit)[:-1] + [head + cut for cut in split(sizes[head:], limit)]
     columns = step.paths("columns", len(cuts) - 1)
-    step.engine.map(partial(_transpose, vectors, step.settings), zip(pairwise(cuts), columns, strict=True))
+    places = step.paths("places", head)
+    step.engine.map(partial(_transpose, vectors, step.settings, places), zip(pairwise(cuts), columns, strict=True))
 
     lengths, rows = np.zeros(vectors.facts["users"], np.int64), 0
     norms: dict[str, list[Array]] = {"as_item": [], "as_neighbour": []}
@@ -37,7 +38,7 @@ def run(step: Step) -> Result:
     blocks.write(step.path("norms"), table | {"user_weights": factors[: 0 if (factors == 1).all() else None]})
     return Result(
         {"ROWS": rows},
-        vectors.files | {"columns": columns, "norms": [step.path("norms")]},
+        vectors.files | {"columns": columns, "places": places, "norms": [step.path("norms")]},
         vectors.facts | {"column_bounds": [bounds[cut] for cut in cuts], "pairs": int(lengths @ (lengths + 1)) // 2},
     )
 
@@ -62,7 +63,7 @@ def _sized(array: Array, size: int, method: str) -> Array:
     return np.ascontiguousarray(array)
 
 
-def _transpose(vectors: Output, settings: Settings, task: tuple[tuple[int, int], str]) -> None:
+def _transpose(vectors: Output, settings: Settings, places: list[str], task: tuple[tuple[int, int], str]) -> None:
     (first, last), target = task
     measure, bounds, users = load_measure(settings), vectors.facts["bounds"], vectors.facts["users"]
     lengths = np.zeros(users, np.int64)
@@ -74,6 +75,10 @@ def _transpose(vectors: Output, settings: Settings, task: tuple[tuple[int, int],
     for stripe in range(first, last):
         items, weights = weigh(vectors, stripe, measure)
         values = values.astype(np.promote_types(values.dtype, weights.values.dtype), copy=False)
+        if stripe < len(places):  # in the head, an item meets what comes before its own place in each user's row
+            landed = np.empty(len(weights.columns), np.uint32)
+            places_of(weights.columns, cursors.copy(), landed)
+            blocks.write(places[stripe], {"places": landed})
         scatter(weights, bounds[stripe] - bounds[first], cursors, columns, values)
         own = _sized(measure.norms(items, weights.values), len(items.counts), "norms")
         norms.append([items.counts, own, _sized(measure.neighbour_norms(items, own), len(own), "neighbour_norms")])

@@ -13,7 +13,7 @@ from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.norms_and_transpose import weigh
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.best import floor_key, new_lists, ranked, sift_buffer
-from itemcf_tasks.kernels.product import new_workspace
+from itemcf_tasks.kernels.product import Terms, new_workspace
 from itemcf_tasks.kernels.similarity import Norms, compare, finisher
 from itemcf_tasks.kernels.sparse import Csr, stack
 from itemcf_tasks.measures import load_measure
@@ -52,22 +52,25 @@ def _compare_stripe(
     finish = finisher(measure.similarity, cached=settings.similarity_classname in MEASURES)
     indptr, users, weights = weigh(source, stripe, measure)[1]
     factors = weights * table["user_weights"].take(users) if len(table["user_weights"]) else weights.astype(np.float64)
-    floor, keys = floor_key(settings.threshold), sift_buffer(count)
+    floor = floor_key(settings.threshold)
     mirrors = new_lists(last if mirror_target else 0, count, floor, width=2 * count)
 
     def best_of(start: int, stop: int) -> Csr:
-        rows, lists = (
-            Csr(indptr[start - first : stop - first + 1], users, factors),
-            new_lists(stop - start, count, floor),
-        )
+        rows, lists = indptr[start - first : stop - first + 1], new_lists(stop - start, count, floor)
+        own = slice(rows[0], rows[-1])
         for path, (left, right) in zip(source.files["columns"], pairwise(source.facts["column_bounds"]), strict=True):
             mirror = start < head and left < head
             if mirror and left >= stop:  # those columns' own stripes offer these pairs
                 continue
             block, work = blocks.read_matrix(path), new_workspace(right - left)
-            stops = block.indptr[1:].copy()
+            if mirror and start < right:
+                stops = blocks.read(source.files["places"][stripe])["places"][own].astype(np.int64)
+            else:
+                stops = block.indptr[1:].take(users[own])
+            terms = Terms(block.indptr.take(users[own]), stops, factors[own])
             back = mirrors._replace(keys=mirrors.keys[left:], sizes=mirrors.sizes[left:], cuts=mirrors.cuts[left:])
-            compare(rows, start, block, left, right - left, norms, finish, mirror, stops, lists, back, work, keys)
+            scratch = (work, sift_buffer(count), np.empty(1, np.uint32))
+            compare(rows - rows[0], terms, start, block, left, right - left, norms, finish, mirror, lists, back, *scratch)
         return ranked(lists)
 
     step = max(settings.memory_bytes // (32 * count), 1)

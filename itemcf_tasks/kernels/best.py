@@ -76,10 +76,32 @@ def _partition(keys: Out, low: int, high: int, pivot: np.uint64) -> int:
 
 
 @helper
+def _safe_cut(bits: Array, count: int) -> np.uint64:
+    """A key that `count` scores beat, and not many more. Counting vectorises, so bisecting by it beats selecting."""
+    high = np.int32(0)  # positive floats order as their bits do
+    for k in range(len(bits)):
+        high = max(high, bits[k])
+    low, safe = max(high - (8 << 23), 1), 0  # eight binary orders of magnitude
+    for _ in range(10):
+        middle, above = np.int32(low + (high - low) // 2), np.int32(0)
+        for k in range(len(bits)):
+            above = np.int32(above + np.int32(bits[k] >= middle))
+        if above < count:
+            high = middle
+            continue
+        low = safe = middle
+        if above <= count + 4 + count // 8:
+            break
+    return (np.uint64(safe + 0x80000000) << np.uint64(32)) - np.uint64(1) if safe > 0 else np.uint64(0)
+
+
+@helper
 def sift(
     items: Array, scores: Array, found: int, first_item: int, keys: Out, size: int, cut: np.uint64, count: int
 ) -> tuple[int, np.uint64]:
     """Add candidates to the `size` keys held, and leave the best `count`. Returns the new size and cut."""
+    if size < count < found - RUN // 2:
+        cut = max(cut, _safe_cut(scores[:found].view(np.int32), count))
     cut_score = score_of(cut)
     for start in range(0, found, RUN):
         stop = min(start + RUN, found)

@@ -11,7 +11,15 @@ from itemcf_tasks.kernels.compile import Array, helper, prefetch
 # Adding anything but -0.0 to -0.0 changes its bits, which tells a sum that cancelled from one never begun.
 UNTOUCHED = -0.0
 _UNTOUCHED_BITS = -(2**63)
-_AHEAD = 4
+_AHEAD, _PREFETCHED = 4, 256  # rows, and entries of each
+
+
+class Terms(NamedTuple):
+    """Rows of a matrix to add up, for many products in a row. Laid out flat, they can be fetched ahead of need."""
+
+    starts: Array
+    stops: Array
+    factors: Array
 
 
 class Workspace(NamedTuple):
@@ -36,34 +44,27 @@ def _is_touched(total: float) -> bool:
 
 @helper
 def multiply(
-    rows: Array,
-    factors: Array,
-    starts: Array,
-    stops: Array,
-    columns: Array,
-    values: Array,
-    width: int,
-    skip: int,
-    work: OutWorkspace,
+    terms: Terms, first: int, last: int, columns: Array, values: Array, width: int, skip: Array, work: OutWorkspace
 ) -> int:
-    """Sum the given rows, each times its factor, leaving out column `skip`.
+    """Sum the terms from `first` to `last`, leaving out the columns in `skip`.
 
     Returns how many columns were met. They are in `work.found`, and their sums in `work.dots`.
     """
+    starts, stops, factors = terms
     sums, found, dots = work.sums, work.found, work.dots
     entries = 0
-    for row in rows:
-        entries += stops[row] - starts[row]
+    for k in range(np.uint64(first), np.uint64(last)):
+        entries += stops[k] - starts[k]
     is_dense = entries > width // 2
-    sums[skip] = 1.0
+    for column in skip:
+        sums[column] = 1.0
     count = np.uint64(0)
-    for k in range(len(rows)):
-        if k + _AHEAD < len(rows):
-            coming = starts[rows[k + _AHEAD]]
-            for line in range(0, 48, 16):
-                prefetch(columns, coming + line)
-                prefetch(values, coming + line)
-        start, stop, factor = np.uint64(starts[rows[k]]), np.uint64(stops[rows[k]]), np.float64(factors[k])
+    for k in range(first, last):
+        coming = np.uint64(min(k + _AHEAD, len(starts) - 1))
+        for line in range(starts[coming], min(stops[coming], starts[coming] + _PREFETCHED) + 15, 16):
+            prefetch(columns, line)
+            prefetch(values, line)
+        start, stop, factor = np.uint64(starts[k]), np.uint64(stops[k]), factors[k]
         if is_dense:
             _add_row(columns, values, start, stop, factor, sums)
             continue
@@ -73,7 +74,8 @@ def multiply(
             found[count] = column
             count += np.uint64(not _is_touched(total))
             sums[column] = total + (factor * values[p] + 0.0)
-    sums[skip] = UNTOUCHED
+    for column in skip:
+        sums[column] = UNTOUCHED
     if is_dense:
         for column in range(np.uint64(width)):
             total = sums[column]

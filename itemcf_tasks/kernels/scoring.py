@@ -8,7 +8,7 @@ import numpy as np
 
 from itemcf_tasks.kernels.best import item_of, score_of, sift, sort_descending
 from itemcf_tasks.kernels.compile import Array, Out, helper, kernel
-from itemcf_tasks.kernels.product import OutWorkspace, multiply
+from itemcf_tasks.kernels.product import OutWorkspace, Terms, multiply
 from itemcf_tasks.kernels.sparse import Csr
 
 CLOSED, OPEN, CHOSEN = range(3)
@@ -36,6 +36,7 @@ class Rules(NamedTuple):
     floor: np.uint64
     is_mean: bool
     allow_seen: bool
+    is_filtered: bool  # by anything but what the user has seen
     listed_only: bool  # `pairs` are the only ones allowed
     excluded: Pairs
     pairs: Pairs  # each user's in trending order
@@ -46,8 +47,7 @@ class Rules(NamedTuple):
 class Scratch(NamedTuple):
     state: Array  # a copy of `allowed`, as it holds for the current user
     places: Array
-    rows: Array
-    factors: Array
+    terms: Terms
     units: Array
     totals: Array
     largest: Array
@@ -70,22 +70,21 @@ def recommend(
     history: Csr, neighbours: Neighbours, rules: Rules, work: OutWorkspace, scratch: OutScratch, out: OutRecommended
 ) -> None:
     """`history` holds every seen item, with weight 0 where it does not count for scoring."""
+    _lay_out(history, neighbours, scratch.terms.starts, scratch.terms.stops, scratch.terms.factors)
     out.indptr[0] = 0
     for user in range(len(history.indptr) - 1):
+        first = history.indptr[user] - history.indptr[0] + user
         seen = history.columns[history.indptr[user] : history.indptr[user + 1]]
-        weights = history.values[history.indptr[user] : history.indptr[user + 1]]
         listed = rules.pairs.items[rules.pairs.indptr[user] : rules.pairs.indptr[user + 1]]
         excluded = rules.excluded.items[rules.excluded.indptr[user] : rules.excluded.indptr[user + 1]]
         _mark(listed, scratch.state, OPEN)
         _mark(excluded, scratch.state, CLOSED)
-        _mark(seen[:0] if rules.allow_seen else seen, scratch.state, CLOSED)
+        banned = seen[:0] if rules.allow_seen else seen
+        _mark(banned, scratch.state, CLOSED)
 
-        count = 0
-        for k in range(len(seen)):
-            scratch.rows[count], scratch.factors[count] = neighbours.row_of[seen[k]], weights[k]
-            count += int(weights[k] != 0)
-        scratch.rows[count], scratch.factors[count] = len(neighbours.matrix.indptr) - 2, 1.0
-        found = _score(count + 1, neighbours, rules.is_mean, work, scratch)
+        found = _score(first, first + len(seen) + 1, banned, neighbours, rules.is_mean, work, scratch)
+        for k in range(found if rules.is_filtered else 0):
+            work.scores[k] = work.scores[k] if scratch.state[work.found[k]] == OPEN else -np.inf
         size, _ = sift(work.found, work.scores, found, 0, scratch.keys, 0, rules.floor, rules.best)
         sort_descending(scratch.keys, size)
 
@@ -95,7 +94,7 @@ def recommend(
             out.items[start + k], out.scores[start + k] = item, score_of(scratch.keys[k])
             out.because[start + k] = NO_REASON
             scratch.state[item], scratch.places[item], scratch.largest[k] = CHOSEN, k, -np.inf
-        _find_reasons(seen, weights, neighbours, scratch, out.because[start:])
+        _find_reasons(seen, first, neighbours.matrix, scratch, out.because[start:])
         for item in listed if rules.listed_only and len(rules.trending) else rules.trending:
             if size == rules.best:
                 break
@@ -118,35 +117,45 @@ def _mark(items: Array, state: Out, mark: int) -> None:
 
 
 @helper
-def _score(count: int, neighbours: Neighbours, is_mean: bool, work: OutWorkspace, scratch: OutScratch) -> int:
-    indptr, columns, values = neighbours.matrix
-    rows, stops, width = scratch.rows[:count], indptr[1:], len(scratch.state)
+def _lay_out(history: Csr, neighbours: Neighbours, starts: Out, stops: Out, factors: Out) -> None:
+    """A term for each seen item, empty if the item does not count, and after each user's one for the prior."""
+    indptr, at = neighbours.matrix.indptr, 0
+    for user in range(len(history.indptr) - 1):
+        for p in range(np.uint64(history.indptr[user]), np.uint64(history.indptr[user + 1])):
+            row, weight = neighbours.row_of[history.columns[p]], history.values[p]
+            starts[at], stops[at], factors[at] = indptr[row], indptr[row + (weight != 0)], weight
+            at += 1
+        starts[at], stops[at], factors[at] = indptr[-2], indptr[-1], 1.0
+        at += 1
+
+
+@helper
+def _score(
+    first: int, last: int, banned: Array, neighbours: Neighbours, is_mean: bool, work: OutWorkspace, scratch: OutScratch
+) -> int:
+    (_, columns, values), width = neighbours.matrix, len(scratch.state)
     if is_mean:  # the three products meet the same columns in the same order
-        found = multiply(rows, scratch.units, indptr, stops, columns, neighbours.magnitudes, width, width, work)
+        plain = Terms(scratch.terms.starts, scratch.terms.stops, scratch.units)
+        found = multiply(plain, first, last, columns, neighbours.magnitudes, width, banned, work)
         for k in range(found):
             scratch.totals[k] = work.dots[k]
-        multiply(rows, scratch.units, indptr, stops, columns, neighbours.ones, width, width, work)
+        multiply(plain, first, last, columns, neighbours.ones, width, banned, work)
         for k in range(found):
             scratch.totals[k] *= work.dots[k] >= 2
-    found = multiply(rows, scratch.factors, indptr, stops, columns, values, width, width, work)
+    found = multiply(scratch.terms, first, last, columns, values, width, banned, work)
     for k in range(found):
-        work.scores[k] = work.dots[k] if scratch.state[work.found[k]] == OPEN else -np.inf
-    if is_mean:
-        for k in range(found):
-            is_candidate = scratch.totals[k] > 0 and work.scores[k] > -np.inf
-            work.scores[k] = work.dots[k] / scratch.totals[k] if is_candidate else -np.inf
+        work.scores[k] = work.dots[k]
+    for k in range(found if is_mean else 0):
+        work.scores[k] = work.dots[k] / scratch.totals[k] if scratch.totals[k] > 0 else -np.inf
     return found
 
 
 @helper
-def _find_reasons(seen: Array, weights: Array, neighbours: Neighbours, scratch: OutScratch, because: Out) -> None:
-    indptr, columns, values = neighbours.matrix
+def _find_reasons(seen: Array, first: int, matrix: Csr, scratch: OutScratch, because: Out) -> None:
+    (starts, stops, factors), (_, columns, values), state = scratch.terms, matrix, scratch.state
     for k in range(len(seen)):
-        if weights[k] == 0:
-            continue
-        row = neighbours.row_of[seen[k]]
-        for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            if scratch.state[columns[p]] == CHOSEN:
-                place, share = scratch.places[columns[p]], np.float64(weights[k]) * values[p]
+        for p in range(np.uint64(starts[first + k]), np.uint64(stops[first + k])):
+            if state[columns[p]] == CHOSEN:
+                place, share = scratch.places[columns[p]], factors[first + k] * values[p]
                 if share > scratch.largest[place]:
                     scratch.largest[place], because[place] = share, seen[k]

@@ -10,7 +10,7 @@ import numpy as np
 
 from itemcf_tasks.kernels.best import OutLists, offer, pack, push
 from itemcf_tasks.kernels.compile import BOOL, FLOAT, INT, Array, Out, array_type, callback, jitable, kernel
-from itemcf_tasks.kernels.product import OutWorkspace, multiply
+from itemcf_tasks.kernels.product import OutWorkspace, Terms, multiply
 from itemcf_tasks.kernels.sparse import Csr
 
 
@@ -40,7 +40,8 @@ def finisher(similarity: Callable[[float, float, float, Array], float], cached: 
 
 @kernel
 def compare(
-    item_users: Csr,
+    indptr: Array,
+    terms: Terms,
     first_item: int,
     user_items: Csr,
     first_column: int,
@@ -48,30 +49,23 @@ def compare(
     norms: Norms,
     finish: Any,
     mirror: bool,
-    stops: Out,
     lists: OutLists,
     column_lists: OutLists,
     work: OutWorkspace,
     keys: Out,
+    itself: Out,
 ) -> None:
-    """Offer each item its similarities to the block's columns.
+    """Offer each item its similarities to the block's columns. An item's terms are the rows of its users.
 
-    With `mirror`, an item meets only the columns numbered below it, and they are offered the item in return.
-    `stops` holds where each user's row ends. Items go from the last to the first, so a mirror moves it down.
+    With `mirror`, the terms hold only the columns numbered below the item, and those are offered the item in return.
     """
     as_item, as_neighbour = norms.as_item[first_column:], norms.as_neighbour[first_column:]
-    starts, columns, values = user_items
-    for row in range(len(item_users.indptr) - 2, -1, -1):
+    _, columns, values = user_items
+    for row in range(len(indptr) - 1):
         item = first_item + row
-        start, stop = item_users.indptr[row], item_users.indptr[row + 1]
-        users, reach, itself = item_users.columns[start:stop], width, item - first_column
-        if not 0 <= itself < width:
-            itself = width
-        elif mirror:
-            reach = itself
-            for user in users:
-                stops[user] = _first_at_or_above(columns, starts[user], stops[user], itself)
-        found = multiply(users, item_users.values[start:stop], starts, stops, columns, values, reach, itself, work)
+        own = item - first_column if 0 <= item - first_column < width else width
+        itself[0], reach = own, own if mirror else width
+        found = multiply(terms, indptr[row], indptr[row + 1], columns, values, reach, itself, work)
         finish(work.found, work.dots, found, norms.as_item[item], as_neighbour, norms.constants, False, work.scores)
         offer(lists, row, work.found, work.scores, found, first_column, keys)
         if mirror:
@@ -80,13 +74,3 @@ def compare(
                 key = pack(work.scores[k], item)
                 if key > column_lists.cuts[work.found[k]]:
                     push(column_lists, work.found[k], key)
-
-
-@jitable
-def _first_at_or_above(columns: Array, low: int, high: int, column: int) -> int:
-    if columns[high - 1] == column:  # always so, after the user's first item in this call
-        return high - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if columns[middle] < column else (low, middle)
-    return low

@@ -68,6 +68,14 @@ def scatter(matrix: Csr, first_row: int, cursors: Out, rows: Out, values: Out) -
 
 
 @kernel
+def places_of(columns: Array, cursors: Out, places: Out) -> None:
+    """Where `scatter` puts each entry."""
+    for p in range(len(columns)):
+        places[p] = cursors[columns[p]]
+        cursors[columns[p]] += np.uint64(1)
+
+
+@kernel
 def copy_runs(source: Array, starts: Array, lengths: Array, target: Out, places: Array) -> None:
     for run in range(len(starts)):
         start, place = np.uint64(starts[run]), np.uint64(places[run])

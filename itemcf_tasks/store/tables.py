@@ -22,7 +22,7 @@ def write(uri: str, tables: Iterable[pa.Table], durable: bool = False) -> None:
     first = next(rest)
     is_text = [field.name for field in first.schema if field.type == pa.string()]
     # Runs and counts pack to a few bits each. A dictionary of numbers, or compression, costs more than it saves.
-    deltas = [name for name in (first.column_names[0], "rank") if name not in is_text]
+    deltas = [field.name for field in first.schema if pa.types.is_integer(field.type)]
     options = {
         "use_dictionary": [name for name in is_text if name in (first.column_names[0], "source")],
         "column_encoding": dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
