@@ -108,7 +108,6 @@ class Scorer:
             places=np.empty(width, np.uint32),
             terms=Terms(np.zeros(most, np.int64), np.zeros(most, np.int64), np.empty(most)),
             units=np.ones(most if self.is_mean else 0),
-            totals=np.empty(width),
             largest=np.empty(count),
             keys=sift_buffer(count),
         )

@@ -70,7 +70,9 @@ def _compare_stripe(
             terms = Terms(block.indptr.take(users[own]), stops, factors[own])
             back = mirrors._replace(keys=mirrors.keys[left:], sizes=mirrors.sizes[left:], cuts=mirrors.cuts[left:])
             scratch = (work, sift_buffer(count), np.empty(1, np.uint32))
-            compare(rows - rows[0], terms, start, block, left, right - left, norms, finish, mirror, lists, back, *scratch)
+            compare(
+                rows - rows[0], terms, start, block, left, right - left, norms, finish, mirror, lists, back, *scratch
+            )
         return ranked(lists)
 
     step = max(settings.memory_bytes // (32 * count), 1)

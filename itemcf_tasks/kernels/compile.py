@@ -128,7 +128,7 @@ def array_type(dtype: Any, readonly: bool = False) -> Any:
     return types.Array(numba.from_dtype(np.dtype(dtype)), 1, "C", readonly=readonly)
 
 
-FLOAT, INT, BOOL = types.float64, types.int64, types.boolean
+FLOAT, BOOL = types.float64, types.boolean
 jitable = numba.extending.register_jitable(error_model="numpy", _nrt=False)
 
 

@@ -26,6 +26,7 @@ class Workspace(NamedTuple):
     sums: Array  # float64, so that counts stay exact and the order of users does not show in float32 results
     found: Array
     dots: Array
+    spare: Array
     scores: Array
 
 
@@ -34,7 +35,8 @@ OutWorkspace: TypeAlias = Workspace
 
 def new_workspace(width: int) -> Workspace:
     size = width + 1
-    return Workspace(np.full(size, UNTOUCHED), np.empty(size, np.uint32), np.empty(size), np.empty(size, np.float32))
+    kinds = (np.uint32, np.float64, np.float64, np.float32)
+    return Workspace(np.full(size, UNTOUCHED), *(np.empty(size, kind) for kind in kinds))
 
 
 @helper

@@ -13,6 +13,7 @@ from itemcf_tasks.kernels.sparse import Csr
 
 CLOSED, OPEN, CHOSEN = range(3)
 NO_REASON = -1
+_TOP = 12
 
 
 class Neighbours(NamedTuple):
@@ -49,7 +50,6 @@ class Scratch(NamedTuple):
     places: Array
     terms: Terms
     units: Array
-    totals: Array
     largest: Array
     keys: Array
 
@@ -94,7 +94,7 @@ def recommend(
             out.items[start + k], out.scores[start + k] = item, score_of(scratch.keys[k])
             out.because[start + k] = NO_REASON
             scratch.state[item], scratch.places[item], scratch.largest[k] = CHOSEN, k, -np.inf
-        _find_reasons(seen, first, neighbours.matrix, scratch, out.because[start:])
+        _find_reasons(seen, first, size, neighbours.matrix, scratch, out.because[start:])
         for item in listed if rules.listed_only and len(rules.trending) else rules.trending:
             if size == rules.best:
                 break
@@ -138,24 +138,33 @@ def _score(
         plain = Terms(scratch.terms.starts, scratch.terms.stops, scratch.units)
         found = multiply(plain, first, last, columns, neighbours.magnitudes, width, banned, work)
         for k in range(found):
-            scratch.totals[k] = work.dots[k]
+            work.spare[k] = work.dots[k]
         multiply(plain, first, last, columns, neighbours.ones, width, banned, work)
         for k in range(found):
-            scratch.totals[k] *= work.dots[k] >= 2
+            work.spare[k] *= work.dots[k] >= 2
     found = multiply(scratch.terms, first, last, columns, values, width, banned, work)
     for k in range(found):
         work.scores[k] = work.dots[k]
     for k in range(found if is_mean else 0):
-        work.scores[k] = work.dots[k] / scratch.totals[k] if scratch.totals[k] > 0 else -np.inf
+        work.scores[k] = work.dots[k] / work.spare[k] if work.spare[k] > 0 else -np.inf
     return found
 
 
 @helper
-def _find_reasons(seen: Array, first: int, matrix: Csr, scratch: OutScratch, because: Out) -> None:
+def _find_reasons(seen: Array, first: int, size: int, matrix: Csr, scratch: OutScratch, because: Out) -> None:
+    """Rows are sorted best first. Their tops settle most reasons, and then bound how far the rest must be read."""
     (starts, stops, factors), (_, columns, values), state = scratch.terms, matrix, scratch.state
-    for k in range(len(seen)):
-        for p in range(np.uint64(starts[first + k]), np.uint64(stops[first + k])):
-            if state[columns[p]] == CHOSEN:
-                place, share = scratch.places[columns[p]], factors[first + k] * values[p]
-                if share > scratch.largest[place]:
-                    scratch.largest[place], because[place] = share, seen[k]
+    for begin, end in ((0, _TOP), (_TOP, 1 << 62)):
+        least = np.inf
+        for place in range(size):
+            least = min(least, scratch.largest[place])
+        for k in range(len(seen)):
+            start, factor = starts[first + k], factors[first + k]
+            for p in range(np.uint64(start + begin), np.uint64(min(start + end, stops[first + k]))):
+                share = factor * values[p]
+                if share < least and factor > 0:
+                    break
+                if state[columns[p]] == CHOSEN:
+                    place = scratch.places[columns[p]]
+                    if share > scratch.largest[place] or (share == scratch.largest[place] and seen[k] < because[place]):
+                        scratch.largest[place], because[place] = share, seen[k]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from itemcf_tasks.kernels.best import OutLists, offer, pack, push
-from itemcf_tasks.kernels.compile import BOOL, FLOAT, INT, Array, Out, array_type, callback, jitable, kernel
+from itemcf_tasks.kernels.compile import BOOL, FLOAT, Array, Out, array_type, callback, helper, jitable, kernel
 from itemcf_tasks.kernels.product import OutWorkspace, Terms, multiply
 from itemcf_tasks.kernels.sparse import Csr
 
@@ -25,17 +25,22 @@ def finisher(similarity: Callable[[float, float, float, Array], float], cached: 
     """Compile the loop that turns dot products into a measure's similarities."""
     jitable(similarity)
 
-    def finish(
-        items: Out, dots: Out, found: int, norm: float, norms: Array, constants: Array, back: bool, scores: Out
-    ) -> None:
-        for k in range(found):
-            other = norms[items[k]]
-            score = np.float32(similarity(dots[k], other if back else norm, norm if back else other, constants))
+    def finish(dots: Out, norm: float, norms: Out, constants: Array, back: bool, scores: Out) -> None:
+        for k in range(len(dots)):
+            score = np.float32(similarity(dots[k], norms[k] if back else norm, norm if back else norms[k], constants))
             scores[k] = score if abs(score) < np.inf else -np.inf  # NaN fails the test too
 
-    table = array_type(np.float64, readonly=True)
-    arguments = (array_type(np.uint32), array_type(np.float64), INT, FLOAT, table, table, BOOL, array_type(np.float32))
-    return callback(finish, arguments, cached)
+    numbers, table = array_type(np.float64), array_type(np.float64, readonly=True)
+    return callback(finish, (numbers, FLOAT, numbers, table, BOOL, array_type(np.float32)), cached)
+
+
+@helper
+def _finish(
+    finish: Any, found: int, norm: float, norms: Array, constants: Array, back: bool, work: OutWorkspace
+) -> None:
+    for k in range(found):  # on its own, so that many cache misses overlap and the measure's loop vectorises
+        work.spare[k] = norms[work.found[k]]
+    finish(work.dots[:found], norm, work.spare, constants, back, work.scores)
 
 
 @kernel
@@ -66,10 +71,10 @@ def compare(
         own = item - first_column if 0 <= item - first_column < width else width
         itself[0], reach = own, own if mirror else width
         found = multiply(terms, indptr[row], indptr[row + 1], columns, values, reach, itself, work)
-        finish(work.found, work.dots, found, norms.as_item[item], as_neighbour, norms.constants, False, work.scores)
+        _finish(finish, found, norms.as_item[item], as_neighbour, norms.constants, False, work)
         offer(lists, row, work.found, work.scores, found, first_column, keys)
         if mirror:
-            finish(work.found, work.dots, found, norms.as_neighbour[item], as_item, norms.constants, True, work.scores)
+            _finish(finish, found, norms.as_neighbour[item], as_item, norms.constants, True, work)
             for k in range(found):
                 key = pack(work.scores[k], item)
                 if key > column_lists.cuts[work.found[k]]:
