@@ -47,14 +47,31 @@ def concat(arrays: Iterable[pa.Array]) -> pa.Array:
     return pa.concat_arrays([as_kind(part, text) for part in parts]) if parts else pa.array([], pa.int64())
 
 
+def _close_range(ids: pa.Array, lookups: int) -> tuple[int, int] | None:
+    """The first id and the range's size, where ids are integers close enough for a table to beat hashing."""
+    if is_text(ids) or not len(ids):
+        return None
+    low, high = int(ids.to_numpy().min()), int(ids.to_numpy().max())
+    return (low, high - low + 1) if high - low < 8 * lookups else None
+
+
 def find(ids: pa.Array, among: pa.Array) -> Array:
     """The position of each id, or -1."""
     text = is_text(ids) or is_text(among)
+    if not text and (span := _close_range(among, len(ids))):
+        (low, size), table = span, np.full(span[1] + 1, -1, np.int32)
+        table[among.to_numpy()[::-1] - low] = np.arange(len(among) - 1, -1, -1, dtype=np.int32)
+        return table.take(np.minimum((ids.to_numpy() - low).view(np.uint64), size).view(np.int64))
     return pc.index_in(as_kind(ids, text), value_set=as_kind(among, text)).fill_null(-1).to_numpy()
 
 
 def distinct(ids: pa.Array) -> tuple[pa.Array, Array]:
     """The different ids in ascending order, and each given id's position among them."""
+    if span := _close_range(ids, len(ids)):
+        offsets, is_used = ids.to_numpy() - span[0], np.zeros(span[1], bool)
+        is_used[offsets] = True
+        places = np.cumsum(is_used, dtype=np.uint32).take(offsets) - np.uint32(1)
+        return pa.array(np.flatnonzero(is_used) + span[0]), places
     encoded = ids.dictionary_encode()
     known = encoded.dictionary
     order = pc.sort_indices(known).to_numpy() if is_text(known) else np.argsort(known.to_numpy())

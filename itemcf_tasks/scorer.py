@@ -54,6 +54,15 @@ class Scorer:
         trending, count = self.read(self.files["trending"][0]), PRIOR_ITEMS if self.prior else 0
         return trending["items"][:count], trending["shares"][:count] * np.float32(self.prior)
 
+    def neighbours_for_many(self, items: Array) -> Neighbours:
+        """Where they are most of the matrix, the whole of it is gathered once, for all the threads."""
+        indptr = self.read(self.files["directory"][0])["indptr"]
+        return self._whole if np.diff(indptr)[items].sum() > indptr[-1] / 2 else self.neighbours(items)
+
+    @cached_property
+    def _whole(self) -> Neighbours:
+        return self.neighbours(np.arange(len(self.item_ids), dtype=np.uint32))
+
     def neighbours(self, items: Array) -> Neighbours:
         """Gather the similarity rows of these items, which are distinct and in order, a stripe at a time."""
         directory = self.read(self.files["directory"][0])

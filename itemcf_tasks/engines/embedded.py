@@ -17,8 +17,12 @@ class EmbeddedEngine(Engine):
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         futures = [self._pool.submit(function, task) for task in tasks]
         try:
+            for done, future in enumerate(futures):
+                _show(f"  {done} of {len(futures)} tasks")
+                future.result()
             return [future.result() for future in futures]
         finally:
+            _show("")
             # A failed attempt's folder is removed, so nothing may still be writing to it.
             for future in [future for future in futures if not future.cancel()]:
                 future.exception()
@@ -29,6 +33,11 @@ class EmbeddedEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown()
+
+
+def _show(progress: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\x1b[K{progress}", end="\r", file=sys.stderr, flush=True)
 
 
 def _spare_arrow_pandas() -> None:

@@ -46,7 +46,8 @@ class SparkEngine(Engine):
             require_java()
             master = self._master or "local[*]"
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-            conf = QUICK_CONF | (LOCAL_CONF if master.startswith("local") else {}) | conf
+            progress = {"spark.ui.showConsoleProgress": sys.stderr.isatty()}
+            conf = QUICK_CONF | progress | (LOCAL_CONF if master.startswith("local") else {}) | conf
             session = builder.master(master).config(map=conf).getOrCreate()
         session.addArtifacts(package, pyfile=True)
         return session

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -43,9 +42,8 @@ def run(step: Step) -> Result:
 
 def _recommend(scorer: Scorer, text: bool, batch: int, task: tuple[list[int], str]) -> tuple[Counter[str], bytes]:
     (number, part, start, stop), target = task
-    scorer = replace(scorer)  # its own, so that what it maps is released with the task
     block, weights = blocks.read(scorer.files["users"][number]), blocks.read(scorer.files["weights"][number])["weights"]
-    neighbours = scorer.neighbours(blocks.read(scorer.files["needs"][number], part)["items"])
+    neighbours = scorer.neighbours_for_many(blocks.read(scorer.files["needs"][number], part)["items"])
     history = Csr(block["indptr"][start : stop + 1], block["items"], weights)
     recommend = scorer.recommender(history, ids.as_kind(block["ids"][start:stop], text), neighbours)
     counts, used = Counter[str](), np.zeros(len(scorer.item_ids), bool)

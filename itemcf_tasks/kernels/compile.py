@@ -66,7 +66,7 @@ class _Cache(caching.FunctionCache):
     _impl_class = _Entries
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first loads all of Numba's type rules, and SciPy: a third of a second that only compiling needs.
+        # The base class first loads Numba's type rules, and SciPy: a third of a second that only compiling needs.
         compiled = self._load_overload(signature, context)
         if compiled is None:
             _say_compiling()

@@ -99,10 +99,11 @@ def _encode(column: pa.ChunkedArray, trim: bool) -> pa.DictionaryArray:
         column = pc.coalesce(whole.cast(pa.string()), column.cast(pa.string()))
     if not pa.types.is_signed_integer(column.type) or column.null_count:
         column = ids.narrow(column.cast(pa.string()).fill_null(""))
-    encoded = (column if ids.is_text(column) else column.cast(pa.int64())).dictionary_encode()
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    if not ids.is_text(encoded.dictionary):
-        return encoded
+    if not ids.is_text(column):
+        whole = column.cast(pa.int64())
+        known, places = ids.distinct(whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole)
+        return pa.DictionaryArray.from_arrays(places.view(np.int32), known, safe=False)
+    encoded = column.dictionary_encode().combine_chunks()
     known = ids.canonical(_restored(pc.utf8_trim_whitespace(encoded.dictionary)) if trim else encoded.dictionary)
     if known.equals(encoded.dictionary):
         return encoded
