@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from itemcf_tasks import ids
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.evaluation.splits import Split, hold_out, read_events
 from itemcf_tasks.settings import Settings
@@ -33,8 +32,7 @@ def load(name: str, data: Path, scratch: str, engine: Engine) -> Split:
     else:
         split = hold_out(events, 0.1, seed=0)
     if name in THINNED:
-        users, items = (ids.hashes(split.train[column].combine_chunks()) for column in ("user", "item"))
-        split = Split(
-            split.train.filter((users * np.uint64(31) + items) % np.uint64(20) == 0), split.test, split.method
-        )
+        timeless = split.train.rename_columns({"time": "moment"}) if "time" in split.train.column_names else split.train
+        kept = hold_out(timeless, 0.05, seed=20).test
+        split = Split(kept.rename_columns(split.train.column_names), split.test, split.method)
     return split

@@ -120,6 +120,8 @@ class Run:
         indptr, neighbours, scores = self._scorer.neighbours(numbers).matrix
         found = np.flatnonzero(neighbours.astype(np.int64) == self._find_item(item))
         rows, similarities = np.searchsorted(indptr, found, "right") - 1, scores[found].tolist()
+        if self._scorer.is_mean and len(found) < 2:  # the mean rule scores no such item
+            return []
         total = (sum(map(abs, similarities)) or 1) if self._scorer.is_mean else 1
         sources = [(seen.item, seen.title) for seen in self._items(numbers[rows[rows < len(numbers)]])]
         parts = zip([*sources, (None, None)], np.append(weights, 1)[rows].tolist(), similarities, strict=False)

@@ -79,7 +79,9 @@ class Settings(BaseModel):
     max_prefs_per_user: int | None = _field(
         "Scoring", None, "Score from only this many of a user's strongest preferences, and their ties.", ge=1
     )
-    fill: Literal["trending", "none"] = _field("Scoring", "trending", "What fills a list that comes out short.")
+    fill: Literal["trending", "none"] = _field(
+        "Scoring", "trending", "What fills a short list. `none` also turns the trend prior off."
+    )
     allow_seen: bool = _field("Scoring", False, "Recommend items that the user already has, for repeat purchases.")
 
     similarity_classname: str = _field(

@@ -240,6 +240,59 @@ def test_cleaning_up(go, store, tmp_path, monkeypatch):
     assert all(path.exists() for path in theirs)
 
 
+def test_a_damaged_run_does_not_block_later_ones(go, store):
+    for day in (5, 6):
+        go("--as-of", f"2026-01-0{day}")
+    shutil.rmtree((store / "latest").resolve())
+    go("--as-of", "2026-01-07")
+    assert manifest(store)["facts"]["backtest"]["against_day"] == "2026-01-05"
+    itemcf("rollback", store)
+    assert latest(store) == "2026-01-05"
+
+
+def test_a_date_is_not_answered_by_a_run_that_saw_that_day(go, store):
+    go("--as-of", "2026-01-10")
+    dated = itemcf("export", store).out
+    go()
+    assert itemcf("export", store, "--as-of", "2026-01-10").out == dated != itemcf("export", store).out
+
+
+def test_a_run_that_was_rolled_back_is_neither_returned_to_nor_compared_with(go, store, tmp_path):
+    go("--as-of", "2026-01-05")
+    inflated = write(tmp_path / "inflated.csv", random_events(users=900, count=9000))
+    itemcf("run", inflated, "-o", store, "--as-of", "2026-01-06")
+    itemcf("rollback", store)
+    go("--as-of", "2026-01-07")
+    itemcf("rollback", store)
+    assert latest(store) == "2026-01-05"
+
+
+def test_an_old_night_without_times_cannot_be_run_again(tmp_path, store):
+    ratings = write(tmp_path / "ratings.csv", [event[:3] for event in EVENTS])
+
+    def night(day):
+        request = Request(input=[str(ratings)], store=str(store), settings=make_settings(), as_of=day, nightly=True)
+        with open_engine("embedded") as engine:
+            plan = make_plan(request, engine)
+            plan.save()
+            publishing.serve(plan, list(run_jobs(plan, engine))[-1].output)
+
+    night("2026-01-01")
+    night("2026-01-08")
+    with pytest.raises(ItemcfError, match="has no times"):
+        night("2026-01-01")
+    assert "has no times" in itemcf("run", ratings, "-o", store, "--as-of", "2026-01-08", ok=False).err
+    assert latest(store) == "2026-01-08"
+
+
+def test_a_filter_file_that_changes_under_a_run_stops_it(go, tmp_path):
+    with open_engine("embedded") as engine:
+        plan = plan_of(tmp_path, engine, filter_file=str(write(tmp_path / "pairs.csv", [(1, 2)])))
+        (tmp_path / "pairs.csv").write_text("")
+        with pytest.raises(ItemcfError, match="has changed since the run started"):
+            list(run_jobs(plan, engine))
+
+
 def test_a_store_can_move_and_a_later_format_is_refused(go, store, tmp_path):
     go()
     before = Store(store).recommend(1)

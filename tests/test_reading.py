@@ -74,6 +74,12 @@ FORMS = {
     "quoted decimal commas": text(COMMAS, cell='"{}"'.format),
     "extra columns": text(NOTES, header=("Note", "InvoiceDate", "StockCode", "UnitPrice", "CustomerID", "Quantity")),
     "other names": text(header=("User-ID", "product_id", "WEIGHT", "created_at")),
+    "Spark's names": text(header=("_c0", "_c1", "_c2", "_c3")),
+    "pandas' index": text([(k, *row) for k, row in enumerate(ROWS)], header=("", 0, 1, 2, 3)),
+    "commented header": "# " + text(sep=" "),
+    "time first": text([(row[3], *row[:3]) for row in timed(datetime.isoformat)], header=None),
+    "compact minutes": text(timed("{:%Y%m%d%H%M}".format)),
+    "Parquet, decimals": parquet(userId=pa.decimal128(22, 2)),
     "header again": text(ROWS[:9]) + text(ROWS[9:]),
     "float ids": text([(float(u), f"{i}.0" if u % 2 else i, v, t) for u, i, v, t in ROWS]),
     "milliseconds": text([(*row[:3], row[3] * 1000) for row in ROWS]),
@@ -159,6 +165,11 @@ def test_without_a_header_a_third_column_of_epoch_times_is_a_time(tmp_path):
     assert events(run(tmp_path, [(u, i, t) for u, i, _, t in ROWS])) == [(u, i, 1, t) for u, i, _, t in ROWS]
 
 
+@pytest.mark.parametrize("content", ['{"user":1,"item":1}\n{"page":"/"}\n{"user":2,"item":2}', "1\t1\n\\N\t1\n2\t2"])
+def test_rows_without_ids_are_counted(tmp_path, content):
+    assert "Used 2 of 3 rows; 1 have no user or item" in read(tmp_path, content).err
+
+
 def test_a_price_is_never_a_value(tmp_path):
     assert {row[2] for row in events(run(tmp_path, ROWS, header="user,item,price,time"))} == {1}
 
@@ -196,6 +207,10 @@ REFUSED = {
     "infinite": (GOOD + f"1,2,inf,{JANUARY}\n", "line 30: the value 'inf' is not"),
     "no time": (GOOD + "1,2,3,soon\n", "line 30: the time 'soon' cannot be read"),
     "no such day": (GOOD + "1,2,3,2026-02-30\n", "line 30: the time '2026-02-30' cannot"),
+    "zone name": (GOOD + "1,2,3,2026-03-31 09:00:00 CET\n", "line 30: the time '2026-03-31 09:00:00 CET' cannot"),
+    "duration": (parquet(timestamp=pa.duration("s")), "choose with --time-column"),
+    "backslash": ('user,item\n1,"12\\" pizza"\n', "line 2: a quote in an id"),
+    "workbook": (b"PK\x03\x04\x14\x00", "a workbook or an archive"),
     "empty time": (GOOD + "1,2,3,\n", "line 30: the time is empty"),
     "future": (GOOD + "1,2,3,2200-01-01\n", "line 30: the time is more than a day in the future"),
     "few fields": (GOOD + "1,2\n" + GOOD, "line 30: too few fields"),

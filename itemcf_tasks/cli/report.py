@@ -36,6 +36,8 @@ def run_with_progress(plan: Plan, engine: Engine, until: str = "publish") -> dic
     for done in run_jobs(plan, engine, until, lambda job: say(f"[phase {job.phase}] {job.name}")):
         if not finished and "read" in done.output.facts:
             _say_how_read(done.output)
+        if done.output.job == "itemFiltering" and 0 in done.output.counters.values():
+            say("A filter file names no item that is in the ratings. Are its columns user and item, in that order?")
         finished.append(done)
     rows = []
     for done in finished:

@@ -3,7 +3,7 @@
 import json
 
 from itemcf_tasks.cli.flags import Parser
-from itemcf_tasks.cli.report import print_table
+from itemcf_tasks.cli.report import print_table, say
 from itemcf_tasks.store import layout, ledger, outputs, publishing
 
 
@@ -15,7 +15,9 @@ def runs(parser: Parser, arguments: list[str]) -> None:
     entries = ledger.read(options.store)
     served, rows, records = ledger.served(entries), [], []
     for entry in ledger.runs(entries):
-        run = outputs.read(f"{options.store}/{entry.folder}")
+        if not (run := outputs.whole(f"{options.store}/{entry.folder}")):
+            say(f"Files of run {entry.run} of {entry.day} are missing or damaged.")
+            continue
         is_served, backtest = served is not None and served.run == entry.run, run.facts["backtest"]
         sizes = (f"{run.counters[name]:,}" for name in ("RATINGS", "USERS_SERVED", "RECOMMENDATIONS"))
         status = "latest" if is_served else "held back" if entry.status == "held" else entry.status

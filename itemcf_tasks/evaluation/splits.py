@@ -51,7 +51,7 @@ def hold_out(events: pa.Table, share: float, seed: int) -> Split:
         hash_pairs(rows, rows[:-1].astype(np.uint32), users, items, ~seed, lots)
         is_test, method = lots < np.uint64(share * 2**64), f"{share:.0%} of the pairs, drawn with seed {seed}"
     if is_test.all() or not is_test.any():
-        raise ItemcfError(f"holding out {method} leaves a part empty: change --test-share, or give --time-column none")
+        raise ItemcfError(f"holding out {method} leaves a part of the {len(events):,} rows empty: change --test-share")
     return Split(events.filter(~is_test), events.filter(is_test), method)
 
 

@@ -78,7 +78,7 @@ def _only(block: Block, users: pa.Array, keep_unknown: bool) -> Block:
 def _weights(block: Block, settings: Settings) -> Array:
     weights = block["values"]
     if settings.scoring == "recent":
-        weights = (weights != 0).astype(np.float32)
+        weights = (weights > 0).astype(np.float32)
         if len(block["times"]):
             newer = newer_counts(block["indptr"], block["times"])
             weights *= np.exp2(np.maximum(newer * np.float32(-1 / settings.recency), -100)) + np.float32(OLD_WEIGHT)

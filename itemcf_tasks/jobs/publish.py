@@ -22,7 +22,7 @@ from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.ratings.times import from_micros
 from itemcf_tasks.scorer import rows_and_ranks
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks, files, ledger, outputs, tables
+from itemcf_tasks.store import blocks, files, ledger, publishing, tables
 from itemcf_tasks.store.outputs import Result
 
 
@@ -57,9 +57,8 @@ def run(step: Step) -> Result:
         found["titles"] = [f"{step.folder}/lookup/titles-00000.arrow"]
         tasks.append(partial(_write_titles, catalog, index, step.settings, found["titles"][0]))
     earlier = [entry for entry in ledger.published(ledger.read(plan.store)) if entry.cutoff < (cutoff or plan.started)]
-    if earlier:
-        previous = outputs.read(f"{plan.store}/{earlier[-1].folder}")
-        tasks.append(partial(backtest, earlier[-1], previous, step.inputs["toUserVectors"], scored))
+    if previous := publishing.newest_whole(plan.store, earlier):
+        tasks.append(partial(backtest, *previous, step.inputs["toUserVectors"], scored))
     results = step.engine.map(call, tasks)
 
     facts = {
@@ -69,7 +68,7 @@ def run(step: Step) -> Result:
         "read": events.facts["read"],
         "settings": step.settings.model_dump(),
         "jobs": {job: {"seconds": round(out.seconds, 3), "counters": out.counters} for job, out in step.inputs.items()},
-        "backtest": results[-1] if earlier else None,
+        "backtest": results[-1] if previous else None,
     }
     return Result(counters, found, scored.facts | facts)
 

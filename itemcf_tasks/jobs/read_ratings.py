@@ -70,7 +70,8 @@ def run(step: Step) -> Result:
     if is_timed and settings.window and not plan.cutoff and chunks:  # only now is the window's end known
         reading = _before(max(chunk["newest"] for chunk in chunks) + 1, reading, step)
         reports, chunks = _read_all(layouts, reading, step, stale=chunks)
-    _check_unchanged(plan.sources)
+    for source in filter(sources.has_changed, plan.sources):
+        raise OSError(f"{source.uri} changed while it was being read; run again once it is complete")
     for path in staged.values():
         files.remove(path)
 
@@ -84,7 +85,7 @@ def run(step: Step) -> Result:
             f"malformed, and {outside:,} are outside the run's dates"
         )
     counters = {"ROWS_READ": rows, "ROWS_USED": used, "ROWS_WITHOUT_ID": anonymous, "ROWS_REJECTED": len(faults)}
-    facts = {
+    facts: dict[str, Any] = {
         "read": [
             f"{count} file{'s' * (count > 1)}: {how}" for how, count in Counter(map(Layout.describe, layouts)).items()
         ],
@@ -93,6 +94,9 @@ def run(step: Step) -> Result:
         "oldest": min(chunk["oldest"] for chunk in chunks) if is_timed else None,
         "newest": max(chunk["newest"] for chunk in chunks) if is_timed else None,
     }
+    if is_timed:
+        oldest, newest = (from_micros(chunk_time) for chunk_time in (facts["oldest"], facts["newest"]))
+        facts["read"].append(f"times from {oldest:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M} UTC")
     found = {"events": [chunk["path"] for chunk in chunks], "rejected": _write_rejected(faults, step.folder)}
     return Result(counters | {"ROWS_OUTSIDE_DATES": outside}, found, facts)
 
@@ -185,12 +189,6 @@ def _is_text(role: str, chunks: list[dict[str, Any]], layouts: list[Layout], tra
     column = {"user": "item", "item": "user"}[role] if transpose else role
     typed = any("string" in str(layout.types.get(column)) for layout in layouts)
     return typed or any(chunk[role] for chunk in chunks)
-
-
-def _check_unchanged(found: list[sources.Source]) -> None:
-    for source in found:
-        if not source.is_hadoop and sources.describe(source.uri) != source:
-            raise OSError(f"{source.uri} changed while it was being read; run again once it is complete")
 
 
 def _write_rejected(faults: list[tuple[str, Fault]], folder: str) -> list[str]:

@@ -78,18 +78,18 @@ def _partition(keys: Out, low: int, high: int, pivot: np.uint64) -> int:
 @helper
 def _safe_cut(bits: Array, count: int) -> np.uint64:
     """A key that `count` scores beat, and not many more. Counting vectorises, so bisecting by it beats selecting."""
-    high = np.int32(0)  # positive floats order as their bits do
+    top = np.int32(0)  # positive floats order as their bits do
     for k in range(len(bits)):
-        high = max(high, bits[k])
-    low, safe = max(high - (8 << 23), 1), 0  # eight binary orders of magnitude
+        top = bits[k] if bits[k] > top else top
+    low, high, safe = max(int(top) - (8 << 23), 1), int(top), 0  # eight binary orders of magnitude
     for _ in range(10):
         middle, above = np.int32(low + (high - low) // 2), np.int32(0)
         for k in range(len(bits)):
             above = np.int32(above + np.int32(bits[k] >= middle))
         if above < count:
-            high = middle
+            high = int(middle)
             continue
-        low = safe = middle
+        low = safe = int(middle)
         if above <= count + 4 + count // 8:
             break
     return (np.uint64(safe + 0x80000000) << np.uint64(32)) - np.uint64(1) if safe > 0 else np.uint64(0)

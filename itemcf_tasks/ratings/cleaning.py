@@ -53,6 +53,8 @@ def clean(raw: Raw, layout: Layout, rules: Rules) -> Cleaned:
         if layout.format == TEXT:
             is_broken = _where(encoded, pc.match_substring(encoded.dictionary, "\n"))
             checks.append((is_broken, lambda row: "an id runs over several lines: is a quote left open?"))
+            is_escaped = _where(encoded, pc.match_substring_regex(encoded.dictionary, r'\\.*"$'))
+            checks.append((is_escaped, lambda row: 'a quote in an id is written \\", where CSV has ""'))
     if "title" in table.column_names:
         columns["title"] = pc.utf8_trim_whitespace(_restored(table["title"].cast(pa.string()).fill_null("")))
     if "value" in layout.positions or "event" in layout.positions:
@@ -62,7 +64,9 @@ def clean(raw: Raw, layout: Layout, rules: Rules) -> Cleaned:
     elif day := layout.source.day:
         columns["time"] = np.full(size, times.to_micros(datetime.combine(day, time(), ZoneInfo(layout.times.zone))))
 
-    is_blank = is_header | (is_missing & _is_blank(table) if is_missing.any() else False)  # files get concatenated
+    is_blank = is_header | (
+        is_missing & _is_blank(table) if layout.format == TEXT and is_missing.any() else False
+    )  # files get concatenated
     is_dropped = is_missing | is_blank
     faults, malformed = list(raw.faults), len(raw.faults)
     for is_bad, cause in checks:
@@ -82,8 +86,16 @@ def _plain(column: pa.ChunkedArray, role: str, layout: Layout) -> pa.ChunkedArra
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type), role, layout)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or (role == "time" and pa.types.is_temporal(kind)):
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return column
+    if role == "time" and pa.types.is_temporal(kind):
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return column
+        raise Unreadable(f"the column {layout.name(role)!r} holds {kind}, with no date: choose with --time-column")
+    if kind == pa.uuid():
+        return pa.chunked_array([[cell and str(cell) for cell in column.to_pylist()]], pa.string())
+    if pa.types.is_decimal(kind):
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
     try:
         return column.cast(pa.float64() if pa.types.is_boolean(kind) and role == "value" else pa.string())
     except pa.ArrowException:
@@ -104,7 +116,8 @@ def _encode(column: pa.ChunkedArray, trim: bool) -> pa.DictionaryArray:
         known, places = ids.distinct(whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole)
         return pa.DictionaryArray.from_arrays(places.view(np.int32), known, safe=False)
     encoded = column.dictionary_encode().combine_chunks()
-    known = ids.canonical(_restored(pc.utf8_trim_whitespace(encoded.dictionary)) if trim else encoded.dictionary)
+    known = _restored(pc.utf8_trim_whitespace(encoded.dictionary)) if trim else encoded.dictionary
+    known = ids.canonical(pc.if_else(pc.equal(known, r"\N"), "", known) if trim else known)  # a database dump's null
     if known.equals(encoded.dictionary):
         return encoded
     merged = known.dictionary_encode()

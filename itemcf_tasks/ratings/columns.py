@@ -15,7 +15,7 @@ _ITEM = "item|movie|product|prod|artist|book|article|track|song|sku|film|video|g
 _NOT_EVENT_TIME = "release|birth|signup|join|regist|expir|publish|watch|play|dwell|run|read|lead|ship|deliver"
 # For each role the usual names, and then names that count only when no usual one is there.
 NAMES = {
-    "user": (f"({_USER}){_ID}|uid|id(user|customer)", f"({_USER})name|session(id)?"),
+    "user": (f"({_USER}){_ID}|uid|id(user|customer)", f"({_USER})name|session(id)?|email"),
     "item": (f"({_ITEM}){_ID}|stockcode|isbn|(parent)?asin|iid|id(item|product)", f"({_ITEM})?(name|title)"),
     "value": (
         f"({_ITEM}|user|star|review)?(ratings?|score)|weight|quantity|qty|value|pref(erence)?|stars|overall",
@@ -70,8 +70,19 @@ def _named(names: Sequence[str], role: str, wanted: Wanted) -> list[int]:
     return next(filter(None, tiers), [])
 
 
+def _is_unnamed(header: Sequence[str]) -> bool:
+    """The header that Spark, Arrow or DuckDB give unnamed columns, or pandas beside its index."""
+    if len(header) > 1 and list(header) == ["", *map(str, range(len(header) - 1))]:
+        return True
+    return any(
+        list(header) == [f"{stem}{k + (stem == '_')}" for k in range(len(header))] for stem in ("_c", "_", "column")
+    )
+
+
 def count_named(row: list[str], wanted: Wanted) -> int:
     """How many roles the row names, if it could be a header."""
+    if _is_unnamed(row):
+        return 2
     roles = dict.fromkeys(("user", "item", *wanted.roles))
     named = [role for role in roles if _named(row, role, wanted)]
     if any(map(numbers.is_number, row)) and not {"user", "item"} <= set(named):
@@ -93,15 +104,15 @@ def assign(header: list[str] | None, width: int, rows: list[list[str]], wanted: 
         raise ItemcfError(f"one column is given for two of {', '.join(FLAGS[role] for role in found)}")
     cells = [[row[k] for row in rows if len(row) > k and row[k]] for k in range(max(width, 4))]
     open_roles = [role for role in wanted.roles if role not in wanted.chosen]
-    if header:
+    if header and not _is_unnamed(header):
         _by_name(header, cells, open_roles, wanted, found)
     else:
-        _by_position(width, cells, open_roles, wanted, found)
+        _by_position([k for k in range(width) if not header or header[k]], cells, open_roles, wanted, found)
     for role in open_roles:
         if role not in found and role not in ("value", "time"):
             fix = f"name it with {FLAGS[role]}" if "value" in wanted.roles else f"call it {role!r}"
             if header and "value" in wanted.roles:
-                fix += ", or give --header false if that row is data"
+                fix += ". If that row is data, give --header false; if this is no file of ratings, leave it out"
             raise ItemcfError(f"no {role} column among {_listed(header, width)}: {fix}")
     return found
 
@@ -124,8 +135,12 @@ def _by_name(names: list[str], cells: list[list[str]], roles: list[str], wanted:
                 raise ItemcfError(f"is {name!r} the {role}? Give {FLAGS[role]} {name!r}, or {FLAGS[role]} none")
 
 
-def _by_position(width: int, cells: list[list[str]], roles: list[str], wanted: Wanted, found: dict[str, int]) -> None:
-    spare = [k for k in range(width) if k not in found.values()]
+def _by_position(
+    columns: list[int], cells: list[list[str]], roles: list[str], wanted: Wanted, found: dict[str, int]
+) -> None:
+    spare = [k for k in columns if k not in found.values()]
+    if len(spare) > 2 and "time" in roles and cells[spare[0]] and all(map(times.looks_like_date, cells[spare[0]])):
+        spare.append(spare.pop(0))  # a log line, which starts with its time
     for role in roles:
         if role in ("user", "item", "title") and spare:
             found[role] = spare.pop(0)
@@ -147,7 +162,7 @@ def _by_position(width: int, cells: list[list[str]], roles: list[str], wanted: W
             f"the value could be column {numeric[0] + 1} or {numeric[1] + 1}: choose with --rating-column "
             "(and --time-column, if one is a time)"
         )
-    if spare or (wanted.is_lenient and width == 2):
+    if spare or (wanted.is_lenient and columns == [0, 1]):
         found["value"] = (numeric or spare or [2])[0]
 
 

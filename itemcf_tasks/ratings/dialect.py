@@ -106,7 +106,7 @@ def _reading(sample: bytes, name: str, wanted: Wanted) -> tuple[tuple[float, ...
         if wanted.header or _looks_like_header(rows[first : first + 1], rows[first + 1 :]):
             at, rows = first, rows[first + 1 :]
     if at is not None and top:
-        header = top[at][1]
+        header = top[at][1][1:] if top[at][1][0] == "#" and len(top[at][1]) > width else top[at][1]
         # Rows may all end in a delimiter that the header lacks, or the reverse.
         is_padded = width != len(header) and not any(header[width:]) and not any(any(r[len(header) :]) for r in rows)
         width = width if is_padded and rows else len(header)

@@ -137,7 +137,7 @@ def _json_lines(chunk: bytes, layout: Layout) -> Raw:
             rows.append({role: None if cell is None else cell.encode().decode() for role, cell in cells.items()})
             good.append((number, line))
         except (ValueError, AttributeError, RecursionError):
-            faults.append(Fault(number, "the line is not a JSON object of numbers and text", line))
+            faults.append(Fault(number, "the line is not a JSON object of plain numbers and text", line))
     return Raw(
         pa.Table.from_pylist(rows, pa.schema(dict.fromkeys(names, pa.string()))), lines, good.__getitem__, faults
     )

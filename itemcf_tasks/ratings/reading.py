@@ -14,7 +14,7 @@ from itemcf_tasks.ratings.cleaning import Rules, clean
 from itemcf_tasks.ratings.columns import Wanted
 from itemcf_tasks.ratings.formats import Fault, Piece
 from itemcf_tasks.ratings.layout import PARQUET, Layout, settle
-from itemcf_tasks.ratings.sources import Source
+from itemcf_tasks.ratings.sources import Source, has_changed
 from itemcf_tasks.ratings.text import Unreadable
 from itemcf_tasks.settings import Settings
 
@@ -100,13 +100,19 @@ def _day_orders(task: tuple[Layout, int]) -> set[bool | None]:
 
 def read_list(found: list[Source], roles: tuple[str, ...], settings: Settings) -> Iterator[dict[str, pa.Array]]:
     """The columns of a users, items, pairs or catalogue file, a chunk at a time. It may have no bad rows."""
-    layouts = settle({source: source.uri for source in found}, Wanted(roles, is_lenient=len(roles) == 2), settings)
+    layouts = settle(
+        {source: source.uri for source in found}, Wanted(roles, is_lenient=roles == ("user", "item")), settings
+    )
     for layout in layouts:
         piece, report = Piece(layout, None, 0), Report()
         for table in read_piece(piece, settings.block_ratings, Rules(None, 0, 1), report):
             columns = {role: table[role].combine_chunks() for role in roles}
             yield {role: cells if role == "title" else _decoded(cells) for role, cells in columns.items()}
         locate_faults([(piece, report)], allowed=None)
+    for source in filter(has_changed, found):
+        raise ItemcfError(
+            f"{source.uri} has changed since the run started: run again, or clear readRatings and all after it"
+        )
 
 
 def _decoded(encoded: pa.DictionaryArray) -> pa.Array:

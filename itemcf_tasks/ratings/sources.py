@@ -64,6 +64,10 @@ def describe(uri: str) -> Source:
         return Source(uri, file.size(), repr(file.metadata().get("ETag") or files.info(uri).mtime_ns))
 
 
+def has_changed(source: Source) -> bool:
+    return not source.is_hadoop and describe(source.uri) != source
+
+
 def _expand(pattern: str) -> list[str]:
     if files.info(pattern).is_file:
         return [pattern]

@@ -92,6 +92,8 @@ def checked(chunk: bytes) -> bytes:
         chunk.isascii() or chunk.decode()
     except UnicodeDecodeError as error:
         fault = error.start
+    if chunk.startswith((b"PK\x03\x04", b"BZh91AY", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"\x1f\x8b")):
+        raise Unreadable("this is a workbook or an archive: save or unpack it as CSV, or as gzip named .gz")
     if fault >= 0:
         cause = "the file is not UTF-8 text: if it is text, give its --encoding, such as cp1252 or utf-16"
         raise Unreadable(cause, line_at(chunk, fault))

@@ -60,7 +60,11 @@ def _is_unreadable(text: str) -> bool:
 
 def numeric_format(cells: list[str]) -> str | None:
     """The format of a sample of numbers that are dates and not epoch times."""
-    for format, clock in (("%Y%m%d", ""), ("%Y%m%d%H%M%S", r"[0-2]\d[0-5]\d[0-5]\d")):
+    for format, clock in (
+        ("%Y%m%d", ""),
+        ("%Y%m%d%H%M", r"[0-2]\d[0-5]\d"),
+        ("%Y%m%d%H%M%S", r"[0-2]\d[0-5]\d[0-5]\d"),
+    ):
         if cells and all(re.fullmatch(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d" + clock, cell) for cell in cells):
             return format
     return SERIAL if cells and all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell) for cell in cells) else None
@@ -175,7 +179,7 @@ def _day(text: str, day_first: bool | None) -> int:
             day = date(year, b, a) if day_first else date(year, a, b)
         elif re.fullmatch(r"\d{4}[/.-]\d\d?[/.-]\d\d?", text):  # dateutil would swap a month of 13 with the day
             day = date(*map(int, re.split("[/.-]", text)))
-        elif re.search("[a-zA-Z]{3}", text) and len(text) < 50:
+        elif re.search("[a-zA-Z]{3}", text) and len(text) < 50 and ":" not in text:  # else a clock in an unknown zone
             # What the text leaves out comes from the default, so two defaults show it.
             (day,) = {parser.parse(text, default=datetime(*d)).date() for d in ((2000, 1, 1), (2004, 3, 2))}
         else:

@@ -23,9 +23,11 @@ class Entry(BaseModel, frozen=True):
     day: date
     cutoff: datetime
     started: datetime  # of the run, not of its publishing, so that a late attempt cannot pass its successor
+    is_dated: bool = False  # cut off at the start of its day, and not at its newest event
     reason: str | None = None
     label: str | None = None
     until: datetime | None = None  # a rollback holds until a cut-off after this is published
+    abandoned: str | None = None  # the run that a rollback left
 
 
 def records(store: str) -> dict[str, Entry]:
@@ -78,11 +80,19 @@ def choose(store: str, as_of: date | None = None, run: str | None = None) -> Ent
         return found[0]
     if current is None:
         raise ItemcfError(f"nothing is published in {store} yet: `itemcf runs {store}` lists its runs")
-    if as_of is None or current.day == as_of:
+    if as_of is None:
         return current
-    if not (found := [entry for entry in published(entries) if entry.day == as_of]):
+    if not (found := [entry for entry in (*published(entries), current) if entry.day == as_of]):
         raise ItemcfError(f"no run is published for {as_of}: `itemcf runs {store}` lists the dates")
-    return found[-1]
+    return ([entry for entry in found if entry.is_dated] or found)[-1]
+
+
+def trusted(entries: list[Entry]) -> list[Entry]:
+    """The published runs, without those that a rollback has left and none has returned to."""
+    abandoned: set[str | None] = set()
+    for entry in sorted((entry for entry in entries if entry.until), key=lambda entry: entry.started):
+        abandoned = (abandoned | {entry.abandoned}) - {entry.run}
+    return [entry for entry in published(entries) if entry.run not in abandoned]
 
 
 def update_pointers(store: str) -> None:

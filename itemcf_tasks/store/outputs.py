@@ -63,17 +63,19 @@ def read(folder: str) -> Output:
     return _output(folder, files.read_json(f"{folder}/manifest.json"))
 
 
+def whole(folder: str) -> Output | None:
+    """The attempt's output, if it is committed and all its files are there at their full size."""
+    try:
+        manifest = files.read_json(f"{folder}/manifest.json")
+    except (FileNotFoundError, ValueError):
+        return None
+    base, listed = _base(folder, manifest["job"]), [entry for role in manifest["files"].values() for entry in role]
+    return _output(folder, manifest) if all(files.info(base + path).size == size for path, size in listed) else None
+
+
 def find(home: str, job: str, key: str) -> Output | None:
-    """The first committed attempt whose files are all there, at their full size."""
-    for folder in filter(layout.is_attempt, files.children(f"{layout.job_folder(home, job)}/{key}")):
-        try:
-            manifest = files.read_json(f"{folder}/manifest.json")
-        except (FileNotFoundError, ValueError):
-            continue
-        listed = [entry for role in manifest["files"].values() for entry in role]
-        if all(files.info(_base(folder, job) + path).size == size for path, size in listed):
-            return _output(folder, manifest)
-    return None
+    attempts = filter(layout.is_attempt, files.children(f"{layout.job_folder(home, job)}/{key}"))
+    return next(filter(None, map(whole, attempts)), None)
 
 
 def remove(folder: str) -> None:

@@ -15,6 +15,8 @@ def serve(plan: Plan, run: Output) -> Entry:
     """Enter the run in the ledger, which is the moment at which it becomes visible."""
     entries, folder = ledger.read(plan.store), run.folder.removeprefix(f"{plan.store}/")
     is_timed = run.facts["cutoff"] is not None
+    if plan.as_of and not is_timed and not (plan.nightly and all(other.day <= plan.as_of for other in entries)):
+        raise ItemcfError(f"the input has no times, so a run for the past date {plan.as_of} would use later events")
     cutoff = datetime.fromisoformat(run.facts["cutoff"]) if is_timed else plan.started
     day = plan.as_of or cutoff.astimezone(ZoneInfo(plan.settings.timezone)).date()
     entry = Entry(
@@ -24,13 +26,14 @@ def serve(plan: Plan, run: Output) -> Entry:
         day=day,
         cutoff=cutoff,
         started=plan.started,
+        is_dated=plan.as_of is not None,
         label=plan.label,
     )
     earlier = [other for other in ledger.published(entries) if other.cutoff <= cutoff]
     own = [other for other in entries if other.folder == folder]
     if plan.trial:
         entry = entry.model_copy(update={"status": "trial"})
-    elif not plan.force and not ledger.published(own) and (reason := _unfit(plan, run, earlier)):
+    elif not plan.force and not ledger.published(own) and (reason := _unfit(plan, run, entries, cutoff)):
         entry = entry.model_copy(update={"status": "held", "reason": reason})
     # A repeat adds nothing, unless other settings have since taken this cut-off's place.
     is_known = any(other.status == entry.status and other.label == entry.label for other in own)
@@ -43,17 +46,22 @@ def serve(plan: Plan, run: Output) -> Entry:
     return entry
 
 
-def _unfit(plan: Plan, run: Output, earlier: list[Entry]) -> str | None:
+def _unfit(plan: Plan, run: Output, entries: list[Entry], cutoff: datetime) -> str | None:
     if not run.counters["RECOMMENDATIONS"]:
         return f"it has no recommendations, because {why_empty(run.counters, plan.settings)}"
-    if earlier:
-        before = outputs.read(f"{plan.store}/{earlier[-1].folder}").counters
+    earlier = [entry for entry in ledger.trusted(entries) if entry.cutoff <= cutoff]
+    if last := newest_whole(plan.store, earlier):
+        day, before = last[0].day, last[1].counters
         for counter, what in (("RATINGS", "ratings"), ("USERS_SERVED", "users served")):
             if run.counters[counter] < before[counter] / 2:
-                return (
-                    f"its {run.counters[counter]:,} {what} are under half the {before[counter]:,} of {earlier[-1].day}"
-                )
+                return f"its {run.counters[counter]:,} {what} are under half the {before[counter]:,} of {day}"
     return None
+
+
+def newest_whole(store: str, entries: list[Entry]) -> tuple[Entry, Output] | None:
+    """A run that someone has damaged or deleted must not stand in the way of those after it."""
+    found = ((entry, outputs.whole(f"{store}/{entry.folder}")) for entry in reversed(entries))
+    return next(((entry, run) for entry, run in found if run), None)
 
 
 def why_empty(counters: dict[str, int], settings: Settings) -> str:
@@ -68,6 +76,8 @@ def why_empty(counters: dict[str, int], settings: Settings) -> str:
                 "constant or boolean ones: try SIMILARITY_COSINE or SIMILARITY_LOGLIKELIHOOD"
             )
         return "no similarity is positive" if settings.threshold is None else "no similarity reaches --threshold"
+    if 0 in (counters.get("ITEMS_ALLOWED"), counters.get("PAIRS_ALLOWED")):
+        return "none of the allowed items is in the ratings"
     if counters.get("USERS_TO_SERVE") == 0:
         return "none of the listed users is in the ratings"
     hint = ", or reached from only one of a user's items (--scoring mean needs two)" * (settings.scoring == "mean")
@@ -77,15 +87,18 @@ def why_empty(counters: dict[str, int], settings: Settings) -> str:
 def rollback(store: str, target: Entry | None = None) -> Entry:
     """Serve an earlier run, by default the one before the current, until a newer cut-off is published."""
     current, entries = ledger.choose(store), ledger.read(store)
-    candidates = ledger.published(ledger.runs(entries))
-    if target:
-        if target.status not in ("published", "rollback"):
-            raise ItemcfError(f"run {target.run} was never published, so it cannot be returned to")
-    elif place := [entry.run for entry in candidates].index(current.run):
-        target = candidates[place - 1]
-    else:
-        raise ItemcfError(f"no run was published before {current.run}")
-    change = {"status": "rollback", "started": datetime.now(UTC), "until": candidates[-1].cutoff}
+    if target is None:
+        candidates = [entry for entry in ledger.trusted(entries) if entry.run != current.run]
+        own = max((e.cutoff, e.started) for e in ledger.published(entries) if e.run == current.run)
+        if not (last := newest_whole(store, [entry for entry in candidates if (entry.cutoff, entry.started) < own])):
+            raise ItemcfError(f"no run was published before {current.run}")
+        target = last[0]
+    elif target.status not in ("published", "rollback"):
+        raise ItemcfError(f"run {target.run} was never published, so it cannot be returned to")
+    elif not outputs.whole(f"{store}/{target.folder}"):
+        raise ItemcfError(f"files of run {target.run} are missing or damaged")
+    until = ledger.published(entries)[-1].cutoff
+    change = {"status": "rollback", "started": datetime.now(UTC), "until": until, "abandoned": current.run}
     ledger.add(store, target.model_copy(update=change))
     ledger.update_pointers(store)
     return target
