@@ -31,7 +31,7 @@ def show(label: str, *figures: object) -> None:
 
 @cache
 def peer_cost(name: str, shape: str) -> Cost:
-    cost = peer(name, csv_of(shape), repeats=3 if (shape, name) == ("movies-1M", "similaripy") else 1)
+    cost = peer(name, csv_of(shape), repeats=3 if name == "similaripy" else 1)
     show(f"{shape}, {name}", cost)
     return cost
 

@@ -11,6 +11,7 @@ from itemcf_tasks import ids
 from itemcf_tasks.evaluation import metrics
 from itemcf_tasks.evaluation.judging import Judge
 from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.settings import Settings
 
 FEWEST_USERS = 50
 SIMILARITY: dict[str, BaseDistribution] = {
@@ -56,6 +57,16 @@ def tune(
         study.tell(trial, float(tried[-1][1][chooses].mean()))
         report(number + 1, study.best_value)
     changes, best = max(tried, key=lambda entry: entry[1][chooses].mean())
+    if changes and not is_timed:
+        changes = {name: _halfway(name, value, space[name]) for name, value in changes.items()}
+        best = judge.score(changes)[0]["ndcg"]
     gains = (best - start)[~chooses]
     gain, margin = gains.mean(), metrics.margin(gains)
     return Tuned(changes if gain > margin else {}, f"the best trial's nDCG gains {gain:.4f} ± {margin:.4f}")
+
+
+def _halfway(name: str, value: float, span: Any) -> float:
+    """To the default. Pairs drawn by lot need not go missing as real ones do, so their optimum is only half trusted."""
+    default = Settings.model_fields[name].default
+    middle = (default * value) ** 0.5 if span.log else (default + value) / 2
+    return round(middle) if isinstance(value, int) else float(f"{middle:.3g}")
