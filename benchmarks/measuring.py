@@ -43,6 +43,10 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.memory / 1e9:.2f} GB, {self.cpu / self.seconds:.1f} cores"
 
 
+def show(label: str, *figures: object) -> None:
+    print(f"{label:<46}", " | ".join(map(str, figures)), flush=True)
+
+
 def measure(command: list, fresh: Path | None = None, repeats: int = 1, env: dict | None = None) -> Cost:
     """The median run. `fresh` is removed before each."""
     # Settings that would slow one side: no cached bytecode, or an older BLAS kernel.

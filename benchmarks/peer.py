@@ -58,18 +58,19 @@ def with_replay(source, target):
     conf = {"spark.driver.memory": "12g", "spark.sql.shuffle.partitions": 6, "spark.ui.enabled": False}
     conf |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
     spark = State(SparkSession.builder.master("local[2]").config(map=conf).getOrCreate()).session
-    rows = spark.read.csv(source, header=True, schema="user int, item int, rating double, timestamp long")
+    rows = spark.read.csv(source, header=True, schema="user_id int, item_id int, rating double, timestamp long")
     schema = FeatureSchema(
         [
-            FeatureInfo("user", FeatureType.CATEGORICAL, FeatureHint.QUERY_ID),
-            FeatureInfo("item", FeatureType.CATEGORICAL, FeatureHint.ITEM_ID),
+            FeatureInfo("user_id", FeatureType.CATEGORICAL, FeatureHint.QUERY_ID),
+            FeatureInfo("item_id", FeatureType.CATEGORICAL, FeatureHint.ITEM_ID),
             FeatureInfo("rating", FeatureType.NUMERICAL, FeatureHint.RATING),
         ]
     )
     encoder = DatasetLabelEncoder()
     dataset = encoder.fit_transform(Dataset(schema, rows.drop("timestamp").cache()))
     best = ItemKNN(num_neighbours=NEIGHBOURS, use_rating=True).fit_predict(dataset, k=COUNT)
-    encoder.query_and_item_id_encoder.inverse_transform(best).withColumnRenamed("rating", "score").write.parquet(target)
+    best = encoder.query_and_item_id_encoder.inverse_transform(best)
+    best.select("user_id", "item_id", "rating").toDF("user", "item", "score").write.parquet(target)
 
 
 def main(name, source, target):

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import tomli_w
 
-from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer
+from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer, show
+from benchmarks.paths import paths
 from benchmarks.shapes import FOLDER, csv_of
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.orchestration.processes import free_port
@@ -23,10 +24,6 @@ from itemcf_tasks.settings import MEASURES
 from tests import servers
 
 SPARK = ["--engine", "spark", "--master", "local[2]"]
-
-
-def show(label: str, *figures: object) -> None:
-    print(f"{label:<46}", " | ".join(map(str, figures)), flush=True)
 
 
 @cache
@@ -79,7 +76,7 @@ def spark() -> None:
         shared,
     )
     theirs, mine = (
-        peer_cost("similaripy", "movies-25M"),
+        peer("similaripy", csv_of("movies-25M")),
         ours(csv_of("movies-25M"), *SPARK, "--conf", "spark.driver.memory=1g"),
     )
     show(
@@ -171,7 +168,7 @@ def workers() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (embedded, variants, spark, dag, latency, growth, workers)}
+    parts = {part.__name__: part for part in (embedded, variants, spark, dag, latency, growth, workers, paths)}
     print(f"Synthetic data, {len(os.sched_getaffinity(0))} cores.")
     ours(csv_of("movies-1M"))  # compiles the kernels, which is timed on its own
     for name in sys.argv[1:] or parts:

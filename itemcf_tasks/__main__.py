@@ -1,5 +1,5 @@
 import sys
 
-from itemcf_tasks.cli.main import main
+from itemcf_tasks.cli.main import command
 
-sys.exit(main())
+sys.exit(command())

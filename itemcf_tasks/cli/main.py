@@ -1,5 +1,6 @@
 """Finds the command, and turns faults into messages. Only the chosen command's module is imported."""
 
+import gc
 import importlib
 import io
 import os
@@ -41,6 +42,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         return _run(name, rest)
     return 0
+
+
+def command() -> int:
+    """`main` as a process of its own. Collecting cycles among imports, and again at exit, is a tenth of a small run."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _run(name: str, arguments: list[str]) -> int:
