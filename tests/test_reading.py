@@ -89,6 +89,8 @@ FORMS = {
     "ISO, offset": text(timed(lambda t: t.astimezone(timezone(-timedelta(hours=5.5))).isoformat())),
     "ISO, mixed": text(timed(lambda t: f"{t:%Y-%m-%dT%H:%M:%S.000Z}" if t.day % 2 else f"{t:%Y-%m-%d %H:%M}")),
     "day first": text(timed("{:%d/%m/%Y %H:%M}".format)),
+    "day first, offset": text(timed("{:%d.%m.%Y %H:%M:%S+00:00}".format)),
+    "day first, local": (text(timed(lambda t: f"{t + timedelta(hours=9):%d/%m/%Y %T}")), "--timezone", "Asia/Tokyo"),
     "month first": text(timed("{:%-m/%-d/%y %-I:%M %p}".format)),
     "month names": text(timed("{:%a, %d %b %Y %H:%M:%S GMT}".format), ";"),
     "ctime": text(timed(datetime.ctime)),

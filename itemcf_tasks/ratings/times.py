@@ -92,6 +92,8 @@ def parse(column: pa.ChunkedArray, rules: TimeRules) -> Array:
             with suppress(pa.ArrowInvalid):
                 head.cast(kind)
                 return parse(column.cast(kind), rules)
+        if rules.day_first is not None and (halved := _by_halves(column, rules)) is not None:
+            return halved
     encoded = column.cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
     micros = _by_format(texts, rules.format, rules.zone) if rules.format else _by_spelling(texts, rules)
@@ -143,6 +145,21 @@ def _by_format(texts: pa.Array, format: str, zone: str) -> Array:
             moment = datetime.strptime(text, format)
             micros[row] = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone)))
     return micros
+
+
+def _by_halves(column: pa.ChunkedArray, rules: TimeRules) -> Array | None:
+    """For a date, a space and a clock with no zone. Few of either half differ, though nearly all the cells do."""
+    halves = pc.split_pattern(column.fill_null(""), " ", max_splits=1)
+    if pc.min(pc.list_value_length(halves)).as_py() != 2:
+        return None
+    dates, clocks = (pc.list_element(halves, k).dictionary_encode().combine_chunks() for k in (0, 1))
+    if not pc.all(pc.match_substring_regex(clocks.dictionary, r"^[\d:.]+( [AP]M)?$")).as_py():
+        return None
+    days = np.array([_day(text, rules.day_first) for text in dates.dictionary.to_pylist()])
+    since = _by_spelling(pc.binary_join_element_wise("1970-01-01", clocks.dictionary, " "), TimeRules())
+    if UNREADABLE in days or UNREADABLE in since:
+        return None
+    return _localise(days.take(dates.indices.to_numpy()) + since.take(clocks.indices.to_numpy()), rules.zone)
 
 
 def _by_spelling(texts: pa.Array, rules: TimeRules) -> Array:
