@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def java():
 @pytest.fixture(scope="session")
 def spark(java):
     """One local Spark for all tests. Commands that a test runs find it there, and must leave it running."""
+    logging.getLogger("py4j").setLevel(logging.WARNING)  # it says goodbye after pytest has closed the log
     with open_engine("spark", "local[2]") as engine, pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine.session, "stop", lambda: None)
         yield engine

@@ -81,7 +81,7 @@ def test_the_readmes_commands_in_a_clean_clone(clone, tmp_path, java):
 
 
 def test_demo_and_up_from_a_git_url_and_from_a_wheel(clone, wheel, tmp_path, java):
-    programs = install(tmp_path, clone, f"itemcf[airflow] @ git+file://{clone}")
+    programs = install(tmp_path, clone, f"itemcf[airflow] @ git+file://localhost{clone}")
     printed = call(programs / "itemcf", "demo", cwd=tmp_path, env=NO_JAVA)
     assert "There is no Java 17+" in printed
     assert_demo_ran(printed, "the embedded engine")
