@@ -1,6 +1,2 @@
 class ItemcfError(Exception):
     """A fault in the input or the settings. Its message gives the cause, and trying again will not help."""
-
-
-class HeldBack(ItemcfError):
-    """A run finished, but is not fit to be served."""

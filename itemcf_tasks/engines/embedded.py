@@ -17,10 +17,11 @@ class EmbeddedEngine(Engine):
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         futures = [self._pool.submit(function, task) for task in tasks]
         try:
-            for done, future in enumerate(futures):
-                _show(f"  {done} of {len(futures)} tasks")
-                future.result()
-            return [future.result() for future in futures]
+            results: list[R] = []
+            for future in futures:
+                _show(f"  {len(results)} of {len(futures)} tasks")
+                results.append(future.result())
+            return results
         finally:
             _show("")
             # A failed attempt's folder is removed, so nothing may still be writing to it.

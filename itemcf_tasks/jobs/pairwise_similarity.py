@@ -75,7 +75,7 @@ def _compare_stripe(
             )
         return ranked(lists)
 
-    step = max(settings.memory_bytes // (32 * count), 1)
-    blocks.write_matrix(target, stack([best_of(at, min(at + step, last)) for at in range(first, last, step)]))
+    batch = max(settings.memory_bytes // (32 * count), 1)
+    blocks.write_matrix(target, stack([best_of(at, min(at + batch, last)) for at in range(first, last, batch)]))
     if mirror_target:
         blocks.write_matrix(mirror_target, ranked(mirrors))

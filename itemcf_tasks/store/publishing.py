@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from itemcf_tasks.errors import HeldBack, ItemcfError
+from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.plan import Plan
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import cleanup, ledger, outputs
@@ -42,7 +42,7 @@ def serve(plan: Plan, run: Output) -> Entry:
         cleanup.clean(plan)
     ledger.update_pointers(plan.store)
     if entry.reason:
-        raise HeldBack(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force (`force`)")
+        raise ItemcfError(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force (`force`)")
     return entry
 
 
