@@ -15,7 +15,7 @@ import psutil
 import psycopg
 import pytest
 
-from itemcf_tasks.orchestration.processes import Services, free_port
+from itemcf_tasks.orchestration.processes import Services, free_port, is_alive
 
 ENV = os.environ | {
     "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
@@ -120,9 +120,14 @@ def family(pid):
     return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
 
 
-def alive(processes):
-    def is_alive(process):
+def commands(pid):
+    """The command lines of a process and its descendants, any of which may end while they are read."""
+    lines = []
+    for process in family(pid):
         with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+            lines.append(" ".join(process.cmdline()))
+    return "\n".join(lines)
 
+
+def alive(processes):
     return list(filter(is_alive, processes))

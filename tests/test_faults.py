@@ -13,7 +13,7 @@ import pytest
 from pyarrow import fs
 
 from itemcf_tasks.lookup import Store
-from itemcf_tasks.orchestration.processes import Services, free_port, is_listening
+from itemcf_tasks.orchestration.processes import Services, end_tree, free_port, is_listening
 from itemcf_tasks.pipeline import JOBS
 from tests import servers
 from tests.support import ITEMCF, assert_same, itemcf, random_events, run, runs, table, write
@@ -38,9 +38,10 @@ class Case:
     def served(self, store):
         """Whole and one of the two, both for our readers and for those who follow the link."""
         assert table(store) in (self.old, self.new)
-        rows = table(Store(store).run().manifest.folder)
+        served = Store(store).run()  # once, as another may be published at any moment
+        rows = table(served.manifest.folder)
         assert rows in (self.old, self.new)
-        assert [found.item for found in Store(store).recommend(7)] == [row[1] for row in rows if row[0] == 7]
+        assert [found.item for found in served.recommend(7)] == [row[1] for row in rows if row[0] == 7]
         return "old" if rows == self.old else "new"
 
     def resume(self, store):
@@ -203,8 +204,7 @@ def test_a_spark_cluster_equals_embedded_also_when_a_worker_is_killed(case, tmp_
             )
             cluster.wait_until(lambda folder=folder: len(list(folder.glob("arrived-*"))) == 2, "both workers' tasks")
             if name == "killed":
-                for process in servers.family(cluster.running.pop("worker-0").pid):
-                    process.kill()
+                end_tree(cluster.running.pop("worker-0").pid, grace=0)
             (folder / "open").touch()
             assert driver.wait(300) == 0
             assert len(list(folder.glob("store/work/toUserVectors/*/*/users-*"))) > 2

@@ -108,8 +108,7 @@ def test_demo_and_up_from_a_git_url_and_from_a_wheel(clone, wheel, tmp_path, jav
         assert len(listening) >= 2 and {address.ip.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
         for name in ("", "secrets.json", "passwords.json", "airflow.cfg", "airflow.db"):
             assert (tmp_path / "itemcf-home" / name).stat().st_mode & 0o077 == 0
-        command = next(" ".join(p.cmdline()) for p in servers.alive(family) if p.name() == "java")
-        address = "sc://localhost:" + re.search(r"binding.port=(\d+)", command)[1]
+        address = "sc://localhost:" + re.search(r"binding.port=(\d+)", servers.commands(up.pid))[1]
         assert "UNAUTHENTICATED" in call(programs / "itemcf", *on_spark, "--master", address, cwd=tmp_path, ok=False)
 
         up.send_signal(signal.SIGINT)

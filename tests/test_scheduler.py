@@ -146,8 +146,7 @@ def test_a_backfill_with_overlapping_runs(airflow, stack, home):
     for day, entry in enumerate(dated, 5):
         assert_same(table(home / "store" / entry["folder"]), by_hand(home, day))
     assert_same(exported(stack), table(home / "store"))
-    server = servers.family(stack.running["spark-connect"].pid)
-    assert any("pyspark.daemon" in process.cmdline() for process in server)  # it has run Python tasks
+    assert "pyspark.daemon" in servers.commands(stack.running["spark-connect"].pid)  # it has run Python tasks
 
 
 def test_a_trigger_with_parameters_is_a_trial_until_publish_is_ticked(airflow, home):

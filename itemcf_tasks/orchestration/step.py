@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from pydantic import BaseModel
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.finishing import finish, write_matrix_text
-from itemcf_tasks.orchestration.processes import end_tree
+from itemcf_tasks.orchestration.processes import end_tree, is_alive
 from itemcf_tasks.pipeline import JOBS
 from itemcf_tasks.plan import Request, load_plan, make_plan
 from itemcf_tasks.runner import run_job
@@ -60,8 +61,10 @@ def carry_out(order: Order, engine: Engine) -> dict[str, Any]:
 def _end_with(task: int) -> None:
     """A task that is killed outright cannot end its step, so the step watches it."""
     jvm = os.getppid()
-    while psutil.pid_exists(task) and psutil.Process(task).status() != psutil.STATUS_ZOMBIE:
-        time.sleep(0.5)
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(task)
+        while is_alive(watched):
+            time.sleep(0.5)
     end_tree(jvm, grace=0)
 
 
