@@ -76,6 +76,12 @@ FORMS = {
     "other names": text(header=("User-ID", "product_id", "WEIGHT", "created_at")),
     "Spark's names": text(header=("_c0", "_c1", "_c2", "_c3")),
     "pandas' index": text([(k, *row) for k, row in enumerate(ROWS)], header=("", 0, 1, 2, 3)),
+    "pandas' numbers": text(header=range(4)),
+    "pandas' numbers, by flag": (text(header=range(4)), "--header", "true"),
+    "Excel's names": text(header=("Column1", "Column2", "Column3", "Column4")),
+    "three decimals": text(
+        [(u, i, f"{v:.3f}", t) for u, i, v, t in ROWS if v >= 1] + [r for r in ROWS if r[2] < 1], ";"
+    ),
     "commented header": "# " + text(sep=" "),
     "time first": text([(row[3], *row[:3]) for row in timed(datetime.isoformat)], header=None),
     "compact minutes": text(timed("{:%Y%m%d%H%M}".format)),
@@ -172,6 +178,27 @@ def test_rows_without_ids_are_counted(tmp_path, content):
     assert "Used 2 of 3 rows; 1 have no user or item" in read(tmp_path, content).err
 
 
+@pytest.mark.parametrize(
+    ("content", "flags", "values"),
+    [
+        ("user,item,liked\n1,1,TRUE\n1,2,False\n1,3,yes\n", (), [1, 0, 1]),
+        ('{"user":1,"item":1,"liked":true}\n{"user":1,"item":2,"liked":false}', (), [1, 0]),
+        ('{"user":1.0,"item":1,"liked":true}\n{"user":1,"item":2,"liked":false}', (), [1, 0]),
+        ("user;item;plays\n1;1;17\n1;2;1.000\n", ("--decimal", "comma"), [17, 1000]),
+        ("user;item;plays\n1;1;17\n1;2;1.000\n1;3;2.000.000\n", (), [17, 1000, 2e6]),
+        ("user,item,rating\n1,1,17\n1,2,1.125\n", (), [17, 1.125]),
+        ("user;item;rating\n1;1;4.000\n1;2;1.125\n", (), [4, 1.125]),
+        ("user;item;rating\n" + "1;1;4\n" * 400 + "1;2;1.125\n1;3;0.5\n", (), [4] * 400 + [1.125, 0.5]),
+        ("user,item,time\n1,1,35\n1,2,410\n", ("--rating-column", "time"), [35, 410]),
+        ("0,1,2\n" + "".join(f"{k // 3},{k + 2},1\n" for k in range(20)), (), [2] + [1] * 20),
+    ],
+)
+def test_values_are_read_as_they_are_meant(tmp_path, content, flags, values):
+    read(tmp_path, content, *flags, "--end-phase", 0)
+    lines = itemcf("export", tmp_path / "store", "--table", "readRatings").out.splitlines()[1:]
+    assert [float(line.split(",")[2]) for line in lines] == values
+
+
 def test_a_price_is_never_a_value(tmp_path):
     assert {row[2] for row in events(run(tmp_path, ROWS, header="user,item,price,time"))} == {1}
 
@@ -241,6 +268,13 @@ REFUSED = {
     "unknown value": ("user,item,hours\n1,2,3\n", "--rating-column 'hours'"),
     "day or month": ("user,item,date\n1,2,01/02/2026\n1,3,03/02/2026\n", "give --time-format"),
     "thousands": ("user;item;rating\n1;2;1,234\n", "give --decimal"),
+    "thousands by point": ("user;item;plays\n1;2;17\n1;3;1.000\n", "line 3: the mark in the value '1.000'"),
+    "late thousands": ("user\titem\tplays\n" + "1\t2\t17\n" * 20000 + "1\t3\t1.000\n", "give --decimal"),
+    "stray truth": (GOOD + f"1,2,true,{JANUARY}\n", "line 30: the value 'true' is not"),
+    "unknown truth": ("user,item,kept\n1,2,yes\n1,3,no\n", "--rating-column 'kept'"),
+    "time spent": ("user,item,time\n1,2,35\n1,3,410.5\n", "--rating-column 'time' if it is time spent"),
+    "pandas' header or data": (text([(u, i, int(v)) for u, i, v, _ in ROWS], header=range(3)), "--header true or"),
+    "words above codes": (text([(f"k{u}", f"a{i}") for u, i, *_ in ROWS], header=("Kunde", "Ware")), "--user-column"),
     "delimiter": ("a|b,c\nd|e,f\n", "choose with --delimiter"),
 }
 

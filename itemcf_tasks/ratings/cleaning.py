@@ -148,10 +148,10 @@ def _values(table: pa.Table, layout: Layout, rules: Rules, checks: list[tuple[Ar
     def not_a_number(row: int) -> str:
         cell = str(table["value"][row]).strip()
         if numbers.is_ambiguous(cell):
-            return f"the comma in the value {cell!r} could mark decimals or thousands: give --decimal comma or point"
+            return f"the mark in the value {cell!r} could be for decimals or thousands: give --decimal comma or point"
         return f"the value {cell[:40]!r} is not a finite number" + (" under 1e15" if numbers.is_number(cell) else "")
 
-    values = numbers.parse(table["value"], layout.decimal) if "value" in table.column_names else np.ones(len(table))
+    values = numbers.parse(table["value"], layout.values) if "value" in table.column_names else np.ones(len(table))
     checks.append((~(np.abs(values) <= numbers.LARGEST), not_a_number))
     if rules.event_weights:
         kinds = pc.utf8_lower(pc.utf8_trim_whitespace(table["event"].cast(pa.string())))

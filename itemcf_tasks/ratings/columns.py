@@ -19,7 +19,7 @@ NAMES = {
     "item": (f"({_ITEM}){_ID}|stockcode|isbn|(parent)?asin|iid|id(item|product)", f"({_ITEM})?(name|title)"),
     "value": (
         f"({_ITEM}|user|star|review)?(ratings?|score)|weight|quantity|qty|value|pref(erence)?|stars|overall",
-        "(play|listen|view|click|purchase)?(count|cnt)|plays|views|clicks|listens|strength|rate",
+        "(play|listen|view|click|purchase)?(count|cnt)|plays|views|clicks|listens|strength|rate|liked?",
     ),
     "time": (
         f"(?!{_NOT_EVENT_TIME}).*(time|date|timestamp|(?<=ed)(at|on))(ms|millis|utc)?|(event)?ts|dt|when|epoch",
@@ -28,6 +28,7 @@ NAMES = {
     "event": ("(event|action|interaction|behaviou?r)(type|name)?", "type"),
     "title": (f"({_ITEM})?(name|title)", "description|label"),
 }
+_STEMS = ("_c", "_", "_col", "col", "column", "column_", "column ", "field")  # of numbered names
 _NOT_A_VALUE = re.compile(r".*(price|cost|amount|total|revenue|id|no|number|code|index|year|zip).*|age|unnamed\d*|")
 
 
@@ -70,13 +71,15 @@ def _named(names: Sequence[str], role: str, wanted: Wanted) -> list[int]:
     return next(filter(None, tiers), [])
 
 
+def is_numbered(row: Sequence[str], stem: str = "", first: int = 0) -> bool:
+    return len(row) > 1 and [cell.lower() for cell in row] == [f"{stem}{first + k}" for k in range(len(row))]
+
+
 def _is_unnamed(header: Sequence[str]) -> bool:
-    """The header that Spark, Arrow or DuckDB give unnamed columns, or pandas beside its index."""
-    if len(header) > 1 and list(header) == ["", *map(str, range(len(header) - 1))]:
-        return True
-    return any(
-        list(header) == [f"{stem}{k + (stem == '_')}" for k in range(len(header))] for stem in ("_c", "_", "column")
-    )
+    """The header that a tool gives unnamed columns, perhaps after an index. pandas' alone looks like data."""
+    has_index = list(header[:1]) == [""]
+    stems = [*_STEMS, *[""] * has_index]
+    return any(is_numbered(header[has_index:], stem, first) for stem in stems for first in (0, 1))
 
 
 def count_named(row: list[str], wanted: Wanted) -> int:
@@ -104,7 +107,7 @@ def assign(header: list[str] | None, width: int, rows: list[list[str]], wanted: 
         raise ItemcfError(f"one column is given for two of {', '.join(FLAGS[role] for role in found)}")
     cells = [[row[k] for row in rows if len(row) > k and row[k]] for k in range(max(width, 4))]
     open_roles = [role for role in wanted.roles if role not in wanted.chosen]
-    if header and not _is_unnamed(header):
+    if header and not (_is_unnamed(header) or is_numbered(header)):
         _by_name(header, cells, open_roles, wanted, found)
     else:
         _by_position([k for k in range(width) if not header or header[k]], cells, open_roles, wanted, found)
@@ -127,12 +130,23 @@ def _by_name(names: list[str], cells: list[list[str]], roles: list[str], wanted:
             found[role] = named[0]
     if not {"user", "item"} <= set(found):
         return
+    if {"time", "value"} <= set(roles) and "time" in found and "value" not in found:
+        _check_not_a_duration(names[found["time"]], cells[found["time"]])
     spare = [k for k, name in enumerate(names) if k not in found.values() and not _NOT_A_VALUE.fullmatch(_plain(name))]
-    for role, suits in (("time", _are_times), ("value", _are_numbers)):
+    for role, suits in (("time", _are_times), ("value", _are_values)):
         if role in roles and role not in found and len(spare) == 1 and suits(cells[spare[0]]):
             name = names[spare[0]]
             if not re.match(_NOT_EVENT_TIME, _plain(name)) or role == "value":
                 raise ItemcfError(f"is {name!r} the {role}? Give {FLAGS[role]} {name!r}, or {FLAGS[role]} none")
+
+
+def _check_not_a_duration(name: str, cells: list[str]) -> None:
+    is_small = cells and all(re.fullmatch(r"\d{1,7}([.,]\d*)?", cell) for cell in cells)
+    if is_small and _plain(name).endswith(("time", "timems", "timemillis")) and not times.numeric_format(cells):
+        raise ItemcfError(
+            f"{name!r} holds numbers too small for dates: give --rating-column {name!r} if it is time spent, "
+            f"--time-column {name!r} if it orders the events, or --time-column none"
+        )
 
 
 def _by_position(
@@ -168,6 +182,10 @@ def _by_position(
 
 def _are_numbers(cells: list[str]) -> bool:
     return sum(map(numbers.is_number, cells)) > len(cells) / 2
+
+
+def _are_values(cells: list[str]) -> bool:
+    return _are_numbers(cells) or numbers.are_booleans(cells)
 
 
 def _are_times(cells: list[str]) -> bool:

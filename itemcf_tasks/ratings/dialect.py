@@ -17,6 +17,7 @@ SEPARATORS = {"::": "\x1f", "tab": "\t", "semicolon": ";", "pipe": "|", "comma":
 MAHOUT = "comma or tab"
 SAMPLE_ROWS = 300
 _TITLE_ROWS = 30
+_ENOUGH = 10  # rows to show what a column is like
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,9 @@ def sniff(sample: bytes, wanted: Wanted, like: Dialect | None) -> tuple[Dialect,
     rivals = [other.delimiter for other, _ in best[1:] if other.delimiter != "spaces"]
     if rivals and dialect.delimiter not in ("::", "tab") and not all(numbers.is_number(row[-1]) for row in rows):
         raise ItemcfError(f"the delimiter could be {dialect.delimiter} or {rivals[0]}: choose with --delimiter")
+    is_open = dialect.header is None and wanted.header is None and not wanted.is_lenient and len(rows) > _ENOUGH
+    if is_open and columns.is_numbered(rows[0]) and not any(row[0] == "0" for row in rows[1:]):
+        raise ItemcfError(f"the first row, {','.join(rows[0])}, could be pandas' header: give --header true or false")
     return dialect, rows
 
 
@@ -130,8 +134,17 @@ def _is_comment(row: list[str], width: int) -> bool:
 
 
 def _looks_like_header(first: list[list[str]], rest: list[list[str]]) -> bool:
-    """Words, above a column of numbers."""
-    if not first or not rest or sum(map(bool, first[0])) < 2 or any(re.search(r"^[-+]?\d", cell) for cell in first[0]):
+    """Words above a column of numbers or codes, or pandas' 0, 1, 2 above what no such number could be."""
+    if not first or not rest or sum(map(bool, first[0])) < 2:
         return False
-    below = zip(*(row for row in rest if len(row) == len(first[0])), strict=True)
-    return any(cell and all(map(numbers.is_number, column)) for cell, column in zip(first[0], below, strict=False))
+    below = list(zip(*(row for row in rest if len(row) == len(first[0])), strict=True))
+    if columns.is_numbered(first[0]):
+        return len(rest) >= _ENOUGH and any(not any(re.fullmatch(r"\d{0,8}", c) for c in column) for column in below)
+    if any(re.search(r"^[-+]?\d", cell) for cell in first[0]):
+        return False
+    return any(cell and _stands_out(cell, column) for cell, column in zip(first[0], below, strict=False))
+
+
+def _stands_out(cell: str, column: tuple[str, ...]) -> bool:
+    are_codes = len(column) >= _ENOUGH and all(re.search(r"[\d@]", other) for other in column)
+    return all(map(numbers.is_number, column)) or (are_codes and not re.search(r"[\d@]", cell))

@@ -134,6 +134,7 @@ def _json_lines(chunk: bytes, layout: Layout) -> Raw:
         try:
             found = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
             cells = {role: found.get(name) for role, name in names.items()}
+            cells |= {"value": str(cells["value"])} if isinstance(cells.get("value"), bool) else {}
             rows.append({role: None if cell is None else cell.encode().decode() for role, cell in cells.items()})
             good.append((number, line))
         except (ValueError, AttributeError, RecursionError):
@@ -214,7 +215,9 @@ def _parse_csv(chunk: bytes, layout: Layout, dialect: Dialect, is_quoted: bool) 
     """The rows that have the right number of fields, and the others' text by their number."""
     roles = {k: role for role, k in layout.positions.items() if k < dialect.width}
     texts = dict.fromkeys(roles.values(), pa.string())
-    typed = texts | ({"value": pa.float64()} if layout.decimal != "comma" else {})
+    typed = texts | (
+        {} if layout.values.is_boolean else {"value": pa.float64() if layout.values.is_plain else pa.int64()}
+    )
     typed |= {} if layout.times.format else {"time": pa.int64()}
 
     def parse(types: dict[str, Any]) -> tuple[pa.Table, dict[int, str]]:

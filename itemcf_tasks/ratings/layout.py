@@ -14,6 +14,7 @@ from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.ratings import columns, numbers, text, times
 from itemcf_tasks.ratings.columns import Wanted
 from itemcf_tasks.ratings.dialect import SAMPLE_ROWS, Dialect, sniff
+from itemcf_tasks.ratings.numbers import ValueRules
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.ratings.times import TimeRules
 from itemcf_tasks.settings import Settings
@@ -32,7 +33,7 @@ class Layout:
     encoding: str
     dialect: Dialect | None = None
     is_lenient: bool = False
-    decimal: str | None = None
+    values: ValueRules = field(default_factory=ValueRules)
     times: TimeRules = field(default_factory=TimeRules)
     day_orders: frozenset[bool | None] = frozenset()
     types: dict[str, pa.DataType] = field(default_factory=dict)  # by role, in formats that have them
@@ -48,7 +49,7 @@ class Layout:
         words = [self.format]
         if self.dialect:
             words += [f"split on {self.dialect.delimiter}", "header" if self.dialect.header else "no header"]
-        words += ["decimal commas"] if self.decimal == "comma" else []
+        words += ["decimal commas"] if self.values.decimal == "comma" else []
         roles = [f"{role} = {self.name(role)}" for role in self.positions]
         if "time" in self.positions and (self.times.format or self.times.day_first is not None):
             roles.append(f"times as {self.times.format or ('day/month' if self.times.day_first else 'month/day')}")
@@ -73,8 +74,10 @@ def settle(paths: dict[Source, str], wanted: Wanted, settings: Settings) -> list
         layouts = list(filter(None, pool.map(one, paths)))
     for layout in layouts if "time" in wanted.roles else []:
         _check_alike(layouts[0], layout, wanted)
-    marks = {layout.decimal for layout in layouts} - {None}
-    return [replace(layout, decimal=next(iter(marks))) for layout in layouts] if len(marks) == 1 else layouts
+    marks = [*{layout.values.decimal for layout in layouts} - {None}]
+    if len(marks) == 1:
+        return [replace(layout, values=replace(layout.values, decimal=marks[0])) for layout in layouts]
+    return layouts
 
 
 def _folder(source: Source) -> str:
@@ -125,6 +128,7 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
         raise ItemcfError(f"{source.uri}: {error}") from None
     cells = {role: [row[k] for row in rows if len(row) > k and row[k]] for role, k in positions.items()}
     time_format = settings.time_format or times.numeric_format(cells.get("time", []))
+    is_lenient, values = wanted.is_lenient and not names, cells.get("value", [])
     return Layout(
         source,
         path,
@@ -133,8 +137,12 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
         positions,
         settings.encoding,
         dialect,
-        is_lenient=wanted.is_lenient and not names,
-        decimal=settings.decimal or numbers.decimal_mark(cells.get("value", [])),
+        is_lenient,
+        values=ValueRules(
+            settings.decimal or numbers.decimal_mark(values),
+            may_group_by_point=dialect is not None and dialect.separator != "," and not is_lenient,
+            is_boolean=numbers.are_booleans(values),
+        ),
         times=TimeRules(settings.timezone, time_format),
         day_orders=frozenset(() if time_format else times.day_orders(cells.get("time", []))),
         types={role: types[k] for role, k in positions.items()} if types else {},
@@ -179,6 +187,12 @@ def _json_sample(sample: bytes) -> tuple[list[str], list[pa.DataType], list[list
         raise ItemcfError("expected JSON Lines: one object on each line")
     names = list(dict.fromkeys(name for found in objects for name in found))
     kinds = [{type(found.get(name)) for found in objects} - {type(None)} for name in names]
-    types = [pa.int64() if kind == {int} else pa.float64() if kind <= {int, float} else pa.string() for kind in kinds]
+    types = list(map(_json_type, kinds))
     rows = [["" if found.get(name) is None else str(found[name]) for name in names] for found in objects]
     return names, types, rows[:SAMPLE_ROWS]
+
+
+def _json_type(kinds: set[type]) -> pa.DataType:
+    if kinds <= {int, float}:
+        return pa.int64() if kinds == {int} else pa.float64()
+    return pa.bool_() if kinds == {bool} else pa.string()
