@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import secrets
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,7 @@ class Request(BaseModel):
     trial: bool = False  # finish, but leave what is served alone
     force: bool = False  # publish a run that would be held back
     label: str | None = None  # the Airflow run id
+    third_is_value: bool = False  # however large, as Mahout's commands have it
 
     @property
     def cutoff(self) -> datetime | None:
@@ -50,6 +52,7 @@ class Plan(Request):
     started: datetime
     sources: list[Source]
     side_files: dict[str, list[Source]]
+    lists_read: list[str]  # how the side files are read
     measure_code: str | None
 
     @cached_property
@@ -58,7 +61,7 @@ class Plan(Request):
         values = self.settings.model_dump()
         values |= {name: [found, values["encoding"]] for name, found in self.side_files.items()}
         values["similarity_classname"] = [values["similarity_classname"], self.measure_code]
-        source = [layout.FORMAT, self.sources, self.cutoff, self.settings.profile == "mahout"]
+        source = [layout.FORMAT, self.sources, self.cutoff, self.settings.profile == "mahout", self.third_is_value]
         keys: dict[str, str] = {}
         for job in JOBS.values():
             upstream = [keys[name] for name in job.reads] or source
@@ -82,26 +85,41 @@ def load_plan(uri: str) -> Plan:
 
 def saved_plans(store: str) -> dict[str, Plan]:
     """The plans of recent runs, finished or not, by path and oldest first."""
-    plans = {uri: load_plan(uri) for uri in files.children(f"{store}/plans") if layout.is_record(uri)}
+    plans = {}
+    for uri in filter(layout.is_record, files.children(f"{store}/plans")):
+        with suppress(FileNotFoundError, ValueError):  # just cleaned up, damaged, or another version's
+            plans[uri] = load_plan(uri)
     return dict(sorted(plans.items(), key=lambda entry: entry[1].started))
 
 
 def make_plan(request: Request, engine: Engine) -> Plan:
     now, settings = datetime.now(UTC), request.settings
+    if request.as_of and request.as_of.year < 1900:
+        raise ItemcfError(f"the date {request.as_of} is before any event")
     if request.cutoff and request.cutoff > now + timedelta(days=1):
         raise ItemcfError(f"the date {request.as_of} is in the future; its run would outrank every run until then")
     ours = (request.store, request.work)
     found = sources.find(request.input, engine, leave_out=ours)
+    side_files = {name: sources.find([path]) for name in SIDE_FILES if (path := getattr(settings, name))}
     return Plan(
         **dict(request),
         started=now,
         sources=sources.within(found, request.cutoff, settings.window, ZoneInfo(settings.timezone)),
-        side_files={name: sources.find([path]) for name in SIDE_FILES if (path := getattr(settings, name))},
-        measure_code=_measure_code(settings),
+        side_files=side_files,
+        lists_read=_lists_read(side_files, settings),
+        measure_code=measure_code(settings),
     )
 
 
-def _measure_code(settings: Settings) -> str | None:
+def _lists_read(side_files: dict[str, list[Source]], settings: Settings) -> list[str]:
+    if not side_files:
+        return []
+    from itemcf_tasks.ratings.reading import describe_lists  # brings in Numba
+
+    return describe_lists(side_files, settings)
+
+
+def measure_code(settings: Settings) -> str | None:
     if settings.similarity_classname in MEASURES:
         return None
     from itemcf_tasks.measures import load_measure  # brings in Numba

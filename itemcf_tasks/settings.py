@@ -45,7 +45,13 @@ SHORT_FLAGS = {
     "user_item_file": "-uif",
     "output_path_for_similarity_matrix": "-opfsm",
 }
-SIDE_FILES = ("users_file", "items_file", "filter_file", "user_item_file", "catalog")
+SIDE_FILES = {  # and their columns
+    "users_file": ("user",),
+    "items_file": ("item",),
+    "filter_file": ("user", "item"),
+    "user_item_file": ("user", "item"),
+    "catalog": ("item", "title"),
+}
 # These say how a run is carried out or shown. They never change its recommendations.
 OPERATIONAL = ("start_phase", "end_phase", "temp_dir", "keep_work", "retention", "output_path_for_similarity_matrix")
 
@@ -209,6 +215,13 @@ class Settings(BaseModel):
             return ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             raise ValueError("use a zone name such as Europe/Paris") from None
+
+    @field_validator("time_format")
+    @classmethod
+    def _has_codes(cls, format: str | None) -> str | None:
+        if format is not None and "%" not in format:
+            raise ValueError("use strptime's codes, as in %d/%m/%Y %H:%M")
+        return format
 
     @field_validator("encoding")
     @classmethod

@@ -41,6 +41,7 @@ def json_lines(rows):
 
 COMMAS = [(u, i, str(v).replace(".", ","), t) for u, i, v, t in ROWS]
 NOTES = [(f'"a, ""b""\n{k},2,3"', t, i, 9.99, u, v) for k, (u, i, v, t) in enumerate(ROWS)]
+LATE_KEY = '{"user":1,"item":1}\n' * 5000 + '{"user":1,"item":2,"user_rating":-5}\n'
 FORMS = {
     **{
         f"{name}, {'header' if header else 'no header'}": text(sep=sep, header=header)
@@ -87,6 +88,9 @@ FORMS = {
     "compact minutes": text(timed("{:%Y%m%d%H%M}".format)),
     "Parquet, decimals": parquet(userId=pa.decimal128(22, 2)),
     "header again": text(ROWS[:9]) + text(ROWS[9:]),
+    "joined, each with a BOM": "\ufeff" + text(ROWS[:9]) + "\ufeff" + text(ROWS[9:]),
+    "joined, no header": "\ufeff" + text(ROWS[:9], header=None) + "\ufeff" + text(ROWS[9:], header=None),
+    "a rule under the header": text([["-------"] * 4, *ROWS]),
     "float ids": text([(float(u), f"{i}.0" if u % 2 else i, v, t) for u, i, v, t in ROWS]),
     "milliseconds": text([(*row[:3], row[3] * 1000) for row in ROWS]),
     "float seconds": text([(*row[:3], float(row[3])) for row in ROWS]),
@@ -173,7 +177,14 @@ def test_without_a_header_a_third_column_of_epoch_times_is_a_time(tmp_path):
     assert events(run(tmp_path, [(u, i, t) for u, i, _, t in ROWS])) == [(u, i, 1, t) for u, i, _, t in ROWS]
 
 
-@pytest.mark.parametrize("content", ['{"user":1,"item":1}\n{"page":"/"}\n{"user":2,"item":2}', "1\t1\n\\N\t1\n2\t2"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"user":1,"item":1}\n{"page":"/"}\n{"user":2,"item":2}',
+        '{"user":1,"item":1}\n{"user":NaN,"item":1}\n{"user":2,"item":2}',
+        "1\t1\n\\N\t1\n2\t2",
+    ],
+)
 def test_rows_without_ids_are_counted(tmp_path, content):
     assert "Used 2 of 3 rows; 1 have no user or item" in read(tmp_path, content).err
 
@@ -190,6 +201,7 @@ def test_rows_without_ids_are_counted(tmp_path, content):
         ("user;item;rating\n1;1;4.000\n1;2;1.125\n", (), [4, 1.125]),
         ("user;item;rating\n" + "1;1;4\n" * 400 + "1;2;1.125\n1;3;0.5\n", (), [4] * 400 + [1.125, 0.5]),
         ("user,item,time\n1,1,35\n1,2,410\n", ("--rating-column", "time"), [35, 410]),
+        pytest.param(LATE_KEY, ("--rating-column", "user_rating"), [1] * 5000 + [-5], id="late key"),
         ("0,1,2\n" + "".join(f"{k // 3},{k + 2},1\n" for k in range(20)), (), [2] + [1] * 20),
     ],
 )
@@ -227,6 +239,37 @@ def test_filter_files_are_read_by_the_same_rules(tmp_path):
     (tmp_path / "pairs").write_text("item;user\nx;17850.0\n7;Bo\n")
     flags = ["--usersFile", tmp_path / "users", "--itemsFile", tmp_path / "items", "--filterFile", tmp_path / "pairs"]
     assert scores(run(tmp_path, rows, *MAHOUT_SUM, *flags)).keys() == {("17850", "007"), ("Bo", "007"), ("Bo", "x")}
+
+
+def test_a_lists_id_column_beats_its_names_and_the_run_says_so(tmp_path):
+    users = write(tmp_path / "users.csv", [(1, "a@example.com"), (2, "b@example.com")], "id,email")
+    items = write(tmp_path / "items.csv", [(106, "Pot"), (107, "Pan")], "id,name")
+    ran = read(tmp_path, text(), "--users-file", users, "--items-file", items, "--catalog", items)
+    assert scores(tmp_path / "store").keys() == {(1, 106), (1, 107), (2, 106), (2, 107)}
+    assert "Read catalog: delimited text, split on comma, header; item = id, title = name\n" in ran.err
+    assert "No id" not in ran.err and manifest(tmp_path / "store")["counters"]["TITLES"] == 2
+
+    others = write(tmp_path / "others.csv", [("x", "y")], "id,title")
+    ran = read(tmp_path, text(), "--users-file", others, "--catalog", others, "--trial")
+    assert "No id in the list of users" in ran.err and "No id in the catalogue" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_event_date"),
+    [
+        ("dt=20260102", True),
+        ("InvoiceDate=2026-01-02", True),
+        ("date=2026-01-02%2000%3A00%3A00.000000000", True),
+        ("year=2026/month=1/day=2", True),
+        ("signup_date=2026-01-02", False),
+        ("snapshot_date=2026-01-02", False),
+    ],
+)
+def test_only_a_partition_by_the_events_date_is_pruned(tmp_path, folder, is_event_date):
+    write(tmp_path / "in" / folder / "a.csv", ROWS)
+    write(tmp_path / "in/b.csv", ROWS)
+    ran = itemcf("run", tmp_path / "in", "-o", tmp_path / "store", "--as-of", "2026-02-01", "--window", 20)
+    assert f" of {len(ROWS) * (1 if is_event_date else 2)} rows" in ran.err
 
 
 GOOD = text()
@@ -275,6 +318,12 @@ REFUSED = {
     "time spent": ("user,item,time\n1,2,35\n1,3,410.5\n", "--rating-column 'time' if it is time spent"),
     "pandas' header or data": (text([(u, i, int(v)) for u, i, v, _ in ROWS], header=range(3)), "--header true or"),
     "words above codes": (text([(f"k{u}", f"a{i}") for u, i, *_ in ROWS], header=("Kunde", "Ware")), "--user-column"),
+    "a name is no item": ("user_id,name,course_id,rating\n1,Ann,10,5\n", "name it with --item-column"),
+    "counts from pandas": ("user,item,0\n1,2,3\n", "Give --rating-column 3,"),
+    "footer": ("1\t2\n1\t3\n2\t2\n(3 rows)\n", "line 4: too few fields"),
+    "date and clock first": ("".join(f"2026-01-01 10:0{k}:00 1 {k}\n" for k in range(5)), "column 2 looks like times"),
+    "epoch first": (text([(t, u, i) for u, i, _, t in sorted(ROWS, key=lambda r: r[3])], header=None), "like times"),
+    "late key": (LATE_KEY, "line 5001: is 'user_rating', which the first lines lack, the value?"),
     "delimiter": ("a|b,c\nd|e,f\n", "choose with --delimiter"),
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Any, Literal, NoReturn, get_args, get_origin
@@ -45,7 +46,8 @@ class Parser(argparse.ArgumentParser):
         ]
         for word in words[: words.index("--") if "--" in words else None]:
             flag = word.partition("=")[0]
-            if flag.startswith("--") and flag not in self._option_string_actions:
+            is_short = re.fullmatch("-[a-zA-Z]+", flag)  # argparse would take -u for -uif
+            if (flag.startswith("--") or is_short) and flag not in self._option_string_actions:
                 close = difflib.get_close_matches(flag, list(self._option_string_actions), 1, 0.75)
                 self.error(f"{flag} is not supported" + (f"; did you mean {close[0]}?" if close else ""))
         return self.parse_intermixed_args(words)

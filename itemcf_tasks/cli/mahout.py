@@ -83,7 +83,7 @@ def _run(options: argparse.Namespace, last_job: str) -> None:
             store = f"{options.output.rpartition('/')[0]}/_itemcf-{secrets.token_hex(4)}"
             stack.callback(files.remove_scratch, store)
         engine = stack.enter_context(flags.engine_of(options, deployment, settings))
-        plan = make_plan(Request(input=inputs, store=store, settings=settings), engine)
+        plan = make_plan(Request(input=inputs, store=store, settings=settings, third_is_value=True), engine)
         for folder in filter(None, (options.output, matrix_folder)):
             if any(source.uri.startswith(f"{folder}/part-") for source in plan.sources):
                 raise ItemcfError(f"{folder} holds the input's part files, which the output would replace")

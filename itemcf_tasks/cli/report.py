@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from itemcf_tasks.runner import Done
     from itemcf_tasks.store.outputs import Output
 
+_MATCHES = {
+    "USERS_FOUND": "list of users",
+    "ITEMS_ALLOWED": "items file",
+    "PAIRS_EXCLUDED": "filter file's items",
+    "PAIRS_ALLOWED": "pair file's items",
+    "TITLES": "catalogue",
+}
+
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
@@ -35,9 +43,7 @@ def run_with_progress(plan: Plan, engine: Engine, until: str = "publish") -> dic
     finished: list[Done] = []
     for done in run_jobs(plan, engine, until, lambda job: say(f"[phase {job.phase}] {job.name}")):
         if not finished and "read" in done.output.facts:
-            _say_how_read(done.output)
-        if done.output.job == "itemFiltering" and 0 in done.output.counters.values():
-            say("A filter file names no item that is in the ratings. Are its columns user and item, in that order?")
+            _say_how_read(done.output, plan.lists_read if done.output.job == "readRatings" else [])
         finished.append(done)
     rows = []
     for done in finished:
@@ -46,12 +52,16 @@ def run_with_progress(plan: Plan, engine: Engine, until: str = "publish") -> dic
         counters = " ".join(f"{name}={count}" for name, count in shown.items())
         rows.append((output.job, "reused" if done.reused else f"{output.seconds:.2f}", counters))
     print_table(("job", "seconds", "counters"), rows)
+    counts = {name: count for done in finished for name, count in done.output.counters.items()}
+    for counter, name in _MATCHES.items():
+        if counts.get(counter) == 0:
+            say(f"No id in the {name} is in the ratings. Were the right columns read?")
     return {done.output.job: done.output for done in finished}
 
 
-def _say_how_read(output: Output) -> None:
+def _say_how_read(output: Output, lists_read: list[str]) -> None:
     counters = output.counters
-    for line in output.facts["read"]:
+    for line in output.facts["read"] + lists_read:
         say(f"Read {line}")
     notes = {
         "ROWS_WITHOUT_ID": "have no user or item",

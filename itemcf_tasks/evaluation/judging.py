@@ -35,6 +35,8 @@ class Judge:
         everyone = self._run(TRENDING | {"window": None})["aggregateAndRecommend"]
         values, floor = split.test["value"].to_numpy() + settings.rating_shift, settings.min_rating
         liked = split.test if floor is None else split.test.filter((values > 0) & (values >= np.float32(floor)))
+        if not len(liked):
+            raise ItemcfError(f"no held-out value is positive and at least --min-rating {floor}; a missing one is 1")
         users, items = (liked[name].combine_chunks() for name in ("user", "item"))
         self.truth = metrics.relevant(everyone, users, items, settings.allow_seen)
         if not len(self.truth.users):

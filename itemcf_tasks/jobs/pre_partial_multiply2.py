@@ -17,7 +17,7 @@ from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.recency import newer_counts
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings import SIDE_FILES, Settings
 from itemcf_tasks.store import blocks
 from itemcf_tasks.store.blocks import Block
 from itemcf_tasks.store.outputs import Result
@@ -30,7 +30,7 @@ def run(step: Step) -> Result:
     everyone = served = vectors.files["users"]
     listed = None
     if named := sides.get("users_file") or sides.get("user_item_file"):
-        roles = ("user",) if "users_file" in sides else ("user", "item")
+        roles = SIDE_FILES["users_file" if "users_file" in sides else "user_item_file"]
         [listed] = step.engine.map(partial(_read_users, roles, settings, len(everyone), step.path("listed")), [named])
         served = step.paths("users", len(everyone))
     weights = step.paths("weights", len(everyone))
@@ -46,8 +46,9 @@ def run(step: Step) -> Result:
     shares = stats["heat"][trending] / max(stats["heat"].sum(dtype=float), 1e-30) / density
     blocks.write(step.path("trending"), {"items": trending, "shares": shares.astype(np.float32)})
     found = {"users": served, "weights": weights, "trending": [step.path("trending")]}
-    text = any(is_text for _, is_text in counts)
-    return Result({"USERS_TO_SERVE": sum(count for count, _ in counts)}, found, {"text_users": text})
+    to_serve, known, text = map(sum, zip(*counts, strict=True))
+    counters = {"USERS_TO_SERVE": to_serve} | ({"USERS_FOUND": known} if listed else {})
+    return Result(counters, found, {"text_users": bool(text)})
 
 
 def _read_users(roles: tuple[str, ...], settings: Settings, count: int, target: str, found: list[Source]) -> str:
@@ -56,14 +57,14 @@ def _read_users(roles: tuple[str, ...], settings: Settings, count: int, target: 
     return blocks.write_parts(target, ({"ids": users.filter(homes == number)} for number in range(count)))
 
 
-def _prepare(listed: str | None, settings: Settings, task: tuple[int, tuple[str, str, str]]) -> tuple[int, bool]:
+def _prepare(listed: str | None, settings: Settings, task: tuple[int, tuple[str, str, str]]) -> tuple[int, int, bool]:
     number, (path, users_target, weights_target) = task
     block = blocks.read(path)
     if listed:
         block = _only(block, blocks.read(listed, number)["ids"], keep_unknown=settings.fill == "trending")
         blocks.write(users_target, block)
     blocks.write(weights_target, {"weights": _weights(block, settings)})
-    return len(block["ids"]), ids.is_text(block["ids"])
+    return len(block["ids"]), int(np.count_nonzero(np.diff(block["indptr"]))), ids.is_text(block["ids"])
 
 
 def _only(block: Block, users: pa.Array, keep_unknown: bool) -> Block:

@@ -56,16 +56,18 @@ def run(step: Step) -> Result:
     if catalog := plan.side_files.get("catalog"):
         found["titles"] = [f"{step.folder}/lookup/titles-00000.arrow"]
         tasks.append(partial(_write_titles, catalog, index, step.settings, found["titles"][0]))
-    earlier = [entry for entry in ledger.published(ledger.read(plan.store)) if entry.cutoff < (cutoff or plan.started)]
+    earlier = [entry for entry in ledger.trusted(ledger.read(plan.store)) if entry.cutoff < (cutoff or plan.started)]
     if previous := publishing.newest_whole(plan.store, earlier):
         tasks.append(partial(backtest, *previous, step.inputs["toUserVectors"], scored))
     results = step.engine.map(call, tasks)
+    if catalog:
+        counters["TITLES"] = counters["numItems"] - blocks.read(found["titles"][0])["titles"].null_count
 
     facts = {
         "run": plan.run_id,
         "cutoff": cutoff and cutoff.isoformat(),
         "input": plan.input,
-        "read": events.facts["read"],
+        "read": events.facts["read"] + plan.lists_read,
         "settings": step.settings.model_dump(),
         "jobs": {job: {"seconds": round(out.seconds, 3), "counters": out.counters} for job, out in step.inputs.items()},
         "backtest": results[-1] if previous else None,

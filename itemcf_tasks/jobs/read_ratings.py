@@ -51,7 +51,9 @@ def run(step: Step) -> Result:
     plan, settings = step.plan, step.settings
     staged = _fetch(step)
     layouts = settle(
-        {file: staged.get(file.uri, file.uri) for file in plan.sources}, ratings_wanted(settings), settings
+        {file: staged.get(file.uri, file.uri) for file in plan.sources},
+        ratings_wanted(settings, plan.third_is_value),
+        settings,
     )
     if not layouts:
         raise ItemcfError("the input holds no ratings" + (f" before {plan.as_of}" if plan.as_of else ""))

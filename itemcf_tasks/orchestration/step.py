@@ -38,7 +38,7 @@ def carry_out(order: Order, engine: Engine) -> dict[str, Any]:
     done = run_job(plan, order.job, engine, order.num_users)
     output = done.output
     print(f"{order.job} {'reuses' if done.reused else 'wrote'} {output.folder}: {output.counters}")
-    for line in output.facts["read"] if order.job == "readRatings" else []:
+    for line in output.facts["read"] + plan.lists_read if order.job == "readRatings" else []:
         print(f"Read {line}")
     values |= output.counters | {"path": output.folder}
     if order.job == "asMatrix" and plan.settings.end_phase < 3:

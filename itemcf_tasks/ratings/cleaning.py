@@ -47,7 +47,8 @@ def clean(raw: Raw, layout: Layout, rules: Rules) -> Cleaned:
             is_header[:] = False
             continue
         is_missing |= _where(encoded, pc.equal(encoded.dictionary, ""))
-        is_header &= _where(encoded, pc.equal(encoded.dictionary, layout.name(role)))
+        is_rule = pc.and_(pc.starts_with(encoded.dictionary, "---"), pc.ends_with(encoded.dictionary, "---"))
+        is_header &= _where(encoded, pc.or_(pc.equal(encoded.dictionary, layout.name(role)), is_rule))  # or its rule
         is_long = pc.greater(pc.binary_length(encoded.dictionary), MAX_ID)
         checks.append((_where(encoded, is_long), lambda row: f"an id is longer than the limit of {MAX_ID:,} bytes"))
         if layout.format == TEXT:

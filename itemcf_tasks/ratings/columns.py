@@ -4,6 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.ratings import numbers, times
 from itemcf_tasks.settings import Settings
@@ -16,7 +19,7 @@ _NOT_EVENT_TIME = "release|birth|signup|join|regist|expir|publish|watch|play|dwe
 # For each role the usual names, and then names that count only when no usual one is there.
 NAMES = {
     "user": (f"({_USER}){_ID}|uid|id(user|customer)", f"({_USER})name|session(id)?|email"),
-    "item": (f"({_ITEM}){_ID}|stockcode|isbn|(parent)?asin|iid|id(item|product)", f"({_ITEM})?(name|title)"),
+    "item": (f"({_ITEM}){_ID}|stockcode|isbn|(parent)?asin|iid|id(item|product)", f"({_ITEM})(name|title)|title"),
     "value": (
         f"({_ITEM}|user|star|review)?(ratings?|score)|weight|quantity|qty|value|pref(erence)?|stars|overall",
         "(play|listen|view|click|purchase)?(count|cnt)|plays|views|clicks|listens|strength|rate|liked?",
@@ -41,9 +44,10 @@ class Wanted:
     delimiter: str | None = None
     header: bool | None = None
     is_lenient: bool = False  # Mahout's lines: the value is optional, and more fields are ignored
+    third_is_value: bool = False  # even where its numbers could be epoch times
 
 
-def ratings_wanted(settings: Settings) -> Wanted:
+def ratings_wanted(settings: Settings, third_is_value: bool) -> Wanted:
     given = {
         "user": settings.user_column,
         "item": settings.item_column,
@@ -53,21 +57,24 @@ def ratings_wanted(settings: Settings) -> Wanted:
     }
     roles = ("user", "item", "value", "time", *(["event"] if settings.event_weights else []))
     chosen = {role: column for role, column in given.items() if column is not None}
-    return Wanted(roles, chosen, settings.delimiter, settings.header, settings.profile == "mahout")
+    return Wanted(roles, chosen, settings.delimiter, settings.header, settings.profile == "mahout", third_is_value)
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.lower())
 
 
-def _named(names: Sequence[str], role: str, wanted: Wanted) -> list[int]:
+def named_for(names: Sequence[str], role: str, wanted: Wanted) -> list[int]:
     """The columns whose names suit a role."""
     plain = [_plain(name) for name in names]
     if (chosen := wanted.chosen.get(role, "none")) != "none" and not chosen.isdecimal():
         exact = [k for k, name in enumerate(names) if name == chosen]
         return exact or [k for k, name in enumerate(plain) if name == _plain(chosen)]
-    bare = ["id"] if role == wanted.roles[0] and "value" not in wanted.roles else []
-    tiers = ([k for k, name in enumerate(plain) if re.fullmatch(tier, name)] for tier in (*NAMES[role], *bare))
+    usual, weaker = NAMES[role]
+    patterns = [usual, weaker]
+    if role == wanted.roles[0] and "value" not in wanted.roles:  # in a list of pairs, `id` may number the rows
+        patterns.insert(2 if wanted.roles == ("user", "item") else 1, "id")
+    tiers = ([k for k, name in enumerate(plain) if re.fullmatch(pattern, name)] for pattern in patterns)
     return next(filter(None, tiers), [])
 
 
@@ -87,10 +94,18 @@ def count_named(row: list[str], wanted: Wanted) -> int:
     if _is_unnamed(row):
         return 2
     roles = dict.fromkeys(("user", "item", *wanted.roles))
-    named = [role for role in roles if _named(row, role, wanted)]
+    named = [role for role in roles if named_for(row, role, wanted)]
     if any(map(numbers.is_number, row)) and not {"user", "item"} <= set(named):
         return 0
     return len(named) if len(row) <= 1 or len(named) > 1 or {"user", "item"} & set(named) else 0
+
+
+def value_key(json_lines: bytes) -> str | None:
+    """A key that has a value's usual name."""
+    pattern = f'(?i)"(?P<key>{"|".join(NAMES["value"]).replace("?(", "?_?(")})" *:'
+    if not pc.match_substring_regex(pa.scalar(json_lines), pattern).as_py():  # much faster than Python's search
+        return None
+    return next(re.finditer(pattern, json_lines.decode()))["key"]
 
 
 def assign(header: list[str] | None, width: int, rows: list[list[str]], wanted: Wanted) -> dict[str, int]:
@@ -99,7 +114,9 @@ def assign(header: list[str] | None, width: int, rows: list[list[str]], wanted: 
     for role, chosen in wanted.chosen.items():
         if chosen.isdecimal() and 1 <= int(chosen) <= width:
             found[role] = int(chosen) - 1
-        elif chosen != "none" and len(named := [] if chosen.isdecimal() else _named(header or [], role, wanted)) == 1:
+        elif (
+            chosen != "none" and len(named := [] if chosen.isdecimal() else named_for(header or [], role, wanted)) == 1
+        ):
             found[role] = named[0]
         elif chosen != "none" or role in ("user", "item"):
             raise ItemcfError(f"{FLAGS[role]} {chosen} is not one column of {_listed(header, width)}")
@@ -122,7 +139,7 @@ def assign(header: list[str] | None, width: int, rows: list[list[str]], wanted: 
 
 def _by_name(names: list[str], cells: list[list[str]], roles: list[str], wanted: Wanted, found: dict[str, int]) -> None:
     for role in roles:
-        named = [k for k in _named(names, role, wanted) if k not in found.values()]
+        named = [k for k in named_for(names, role, wanted) if k not in found.values()]
         if len(named) > 1 and role != "title":
             fix = f"choose with {FLAGS[role]}" if "value" in wanted.roles else "keep only one"
             raise ItemcfError(f"the {role} could be {names[named[0]]!r} or {names[named[1]]!r}: {fix}")
@@ -137,7 +154,8 @@ def _by_name(names: list[str], cells: list[list[str]], roles: list[str], wanted:
         if role in roles and role not in found and len(spare) == 1 and suits(cells[spare[0]]):
             name = names[spare[0]]
             if not re.match(_NOT_EVENT_TIME, _plain(name)) or role == "value":
-                raise ItemcfError(f"is {name!r} the {role}? Give {FLAGS[role]} {name!r}, or {FLAGS[role]} none")
+                given = spare[0] + 1 if name.isdecimal() else repr(name)  # a number is taken for a position
+                raise ItemcfError(f"is {name!r} the {role}? Give {FLAGS[role]} {given}, or {FLAGS[role]} none")
 
 
 def _check_not_a_duration(name: str, cells: list[str]) -> None:
@@ -155,10 +173,14 @@ def _by_position(
     spare = [k for k in columns if k not in found.values()]
     if len(spare) > 2 and "time" in roles and cells[spare[0]] and all(map(times.looks_like_date, cells[spare[0]])):
         spare.append(spare.pop(0))  # a log line, which starts with its time
+    if len(spare) > 2 and {"user", "time"} <= set(roles) and not wanted.is_lenient:
+        _check_not_a_log(spare, cells)
     for role in roles:
         if role in ("user", "item", "title") and spare:
             found[role] = spare.pop(0)
     timed = [k for k in spare if _are_times(cells[k])]
+    if wanted.third_is_value and _are_numbers(cells[2]):
+        timed = [k for k in timed if k != 2]
     if wanted.is_lenient:  # only a column that every line has
         timed = [k for k in timed if len(cells[k]) == len(cells[0])]
     if "time" in roles and timed:
@@ -178,6 +200,18 @@ def _by_position(
         )
     if spare or (wanted.is_lenient and columns == [0, 1]):
         found["value"] = (numeric or spare or [2])[0]
+
+
+def _check_not_a_log(columns: list[int], cells: list[list[str]]) -> None:
+    """The first column is about to be taken for the user."""
+    first = cells[columns[0]]
+    is_clock = all(re.match(r"\d\d?:\d\d(:\d\d|$)", cell) for cell in first)
+    is_epoch = all(re.fullmatch(r"1\d{9}(\d{3}|\.\d+)?", cell) for cell in first) and first == sorted(first)
+    is_only_time = is_epoch and len(set(first)) > len(first) / 2 and not any(_are_times(cells[k]) for k in columns[1:])
+    if len(first) > 2 and (is_clock or is_only_time):
+        raise ItemcfError(
+            f"column {columns[0] + 1} looks like times and not users: give --user-column and --item-column"
+        )
 
 
 def _are_numbers(cells: list[str]) -> bool:

@@ -17,6 +17,7 @@ SEPARATORS = {"::": "\x1f", "tab": "\t", "semicolon": ";", "pipe": "|", "comma":
 MAHOUT = "comma or tab"
 SAMPLE_ROWS = 300
 _TITLE_ROWS = 30
+_FOOTER = re.compile(r"\(\d+ rows?( affected)?\)")  # a database shell's, which says nothing of the delimiter
 _ENOUGH = 10  # rows to show what a column is like
 
 
@@ -90,14 +91,15 @@ def sniff(sample: bytes, wanted: Wanted, like: Dialect | None) -> tuple[Dialect,
     if rivals and dialect.delimiter not in ("::", "tab") and not all(numbers.is_number(row[-1]) for row in rows):
         raise ItemcfError(f"the delimiter could be {dialect.delimiter} or {rivals[0]}: choose with --delimiter")
     is_open = dialect.header is None and wanted.header is None and not wanted.is_lenient and len(rows) > _ENOUGH
-    if is_open and columns.is_numbered(rows[0]) and not any(row[0] == "0" for row in rows[1:]):
+    users = [row[0] for row in rows]
+    if is_open and columns.is_numbered(rows[0]) and "0" not in users[1:] and not columns.is_numbered(users[:_ENOUGH]):
         raise ItemcfError(f"the first row, {','.join(rows[0])}, could be pandas' header: give --header true or false")
     return dialect, rows
 
 
 def _reading(sample: bytes, name: str, wanted: Wanted) -> tuple[tuple[float, ...], Dialect, list[list[str]]]:
     found = records(normalise(sample, name), SEPARATORS.get(name, ","), sample.count(b"\n\n") + 4 * SAMPLE_ROWS)
-    lines = [(line, row) for line, row in found if any(row)][:SAMPLE_ROWS]
+    lines = [(line, row) for line, row in found if any(row) and not _FOOTER.fullmatch(" ".join(row))][:SAMPLE_ROWS]
     top = lines[:_TITLE_ROWS]
     named = [columns.count_named(row, wanted) if wanted.header is not False else 0 for _, row in top]
     at = named.index(max(named)) if any(named) else None

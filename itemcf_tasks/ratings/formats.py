@@ -15,6 +15,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from itemcf_tasks.ratings import text
+from itemcf_tasks.ratings.columns import value_key
 from itemcf_tasks.ratings.dialect import Dialect, normalise, records
 from itemcf_tasks.ratings.layout import JSON_LINES, PARQUET, Layout, is_damage
 from itemcf_tasks.ratings.text import MAX_LINE, Unreadable
@@ -115,9 +116,16 @@ def _parquet_row(table: pa.Table, row: int) -> tuple[int, str]:
     return row + 1, ", ".join(f"{role}={table[role][row].cast(pa.string())}" for role in table.column_names)
 
 
+class _Constant(str):
+    """NaN or Infinity, as Python writes a missing number into JSON."""
+
+
 def _json_lines(chunk: bytes, layout: Layout) -> Raw:
     names = {role: layout.name(role) for role in layout.positions}
     lines = text.line_at(chunk, len(chunk)) - 1
+    if layout.lacks_value_key and (key := value_key(chunk)):
+        cause = f"is {key!r}, which the first lines lack, the value? Give --rating-column {key!r}, or none"
+        raise Unreadable(cause, text.line_at(chunk, chunk.index(f'"{key}"'.encode())))
     numbered = cache(lambda: [(k, line.decode()) for k, line in enumerate(chunk.splitlines(), 1) if line.strip()])
     if all(layout.types.get(role) != pa.float64() for role in ("user", "item")):  # a float cannot hold a long id
         with suppress(pa.ArrowInvalid):
@@ -132,8 +140,9 @@ def _json_lines(chunk: bytes, layout: Layout) -> Raw:
     good, rows, faults = [], [], []
     for number, line in numbered():
         try:
-            found = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
+            found = json.loads(line, parse_int=str, parse_float=str, parse_constant=_Constant)
             cells = {role: found.get(name) for role, name in names.items()}
+            cells |= {role: None for role in ("user", "item") if isinstance(cells.get(role), _Constant)}
             cells |= {"value": str(cells["value"])} if isinstance(cells.get("value"), bool) else {}
             rows.append({role: None if cell is None else cell.encode().decode() for role, cell in cells.items()})
             good.append((number, line))

@@ -36,6 +36,7 @@ class Layout:
     values: ValueRules = field(default_factory=ValueRules)
     times: TimeRules = field(default_factory=TimeRules)
     day_orders: frozenset[bool | None] = frozenset()
+    lacks_value_key: bool = False  # in the sample of JSON; the lines after it may have one
     types: dict[str, pa.DataType] = field(default_factory=dict)  # by role, in formats that have them
 
     @property
@@ -45,17 +46,18 @@ class Layout:
     def name(self, role: str) -> str:
         return self.names[self.positions[role]] if self.names else f"column {self.positions[role] + 1}"
 
-    def describe(self) -> str:
+    def describe(self, is_ratings: bool = True) -> str:
         words = [self.format]
         if self.dialect:
-            words += [f"split on {self.dialect.delimiter}", "header" if self.dialect.header else "no header"]
+            words += [f"split on {self.dialect.delimiter}"] * (self.dialect.width > 1)
+            words += ["header" if self.dialect.header else "no header"]
         words += ["decimal commas"] if self.values.decimal == "comma" else []
         roles = [f"{role} = {self.name(role)}" for role in self.positions]
         if "time" in self.positions and (self.times.format or self.times.day_first is not None):
             roles.append(f"times as {self.times.format or ('day/month' if self.times.day_first else 'month/day')}")
-        if "time" not in self.positions:
+        if "time" not in self.positions and is_ratings:
             roles.append("time = the partition's date" if self.source.day else "no time")
-        if not {"value", "event"} & set(self.positions):
+        if not {"value", "event"} & set(self.positions) and is_ratings:
             roles.append("every value is 1")
         return f"{', '.join(words)}; {', '.join(roles)}"
 
@@ -111,7 +113,7 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
         elif re.match(rb'\s*(\[\s*)?\{\s*"', sample) or path.removesuffix(".gz").endswith(
             (".json", ".jsonl", ".ndjson")
         ):
-            format, (names, types, rows) = JSON_LINES, _json_sample(sample)
+            format, (names, types, rows) = JSON_LINES, _json_sample(sample, wanted)
         elif sample.strip(b' \t\r\n,;|"'):
             dialect, rows = sniff(sample, wanted, first.dialect if first else None)
             format, names = TEXT, dialect.header
@@ -129,6 +131,7 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
     cells = {role: [row[k] for row in rows if len(row) > k and row[k]] for role, k in positions.items()}
     time_format = settings.time_format or times.numeric_format(cells.get("time", []))
     is_lenient, values = wanted.is_lenient and not names, cells.get("value", [])
+    is_value_open = "value" in wanted.roles and "value" not in (positions | wanted.chosen)
     return Layout(
         source,
         path,
@@ -145,6 +148,7 @@ def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first
         ),
         times=TimeRules(settings.timezone, time_format),
         day_orders=frozenset(() if time_format else times.day_orders(cells.get("time", []))),
+        lacks_value_key=format == JSON_LINES and is_value_open and not columns.value_key(sample),
         types={role: types[k] for role, k in positions.items()} if types else {},
     )
 
@@ -178,7 +182,7 @@ def _cells(column: pa.Array) -> list[str]:
         return [""] * len(column)
 
 
-def _json_sample(sample: bytes) -> tuple[list[str], list[pa.DataType], list[list[str]]]:
+def _json_sample(sample: bytes, wanted: Wanted) -> tuple[list[str], list[pa.DataType], list[list[str]]]:
     objects: list[dict[str, Any]] = []
     for line in sample.splitlines():
         with suppress(ValueError, RecursionError):
@@ -186,6 +190,8 @@ def _json_sample(sample: bytes) -> tuple[list[str], list[pa.DataType], list[list
     if sample.strip() and not objects:
         raise ItemcfError("expected JSON Lines: one object on each line")
     names = list(dict.fromkeys(name for found in objects for name in found))
+    if (value := wanted.chosen.get("value", "none")) != "none" and not value.isdecimal():
+        names += [] if columns.named_for(names, "value", wanted) else [value]  # only late lines may have it
     kinds = [{type(found.get(name)) for found in objects} - {type(None)} for name in names]
     types = list(map(_json_type, kinds))
     rows = [["" if found.get(name) is None else str(found[name]) for name in names] for found in objects]

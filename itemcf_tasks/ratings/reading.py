@@ -16,7 +16,7 @@ from itemcf_tasks.ratings.formats import Fault, Piece
 from itemcf_tasks.ratings.layout import PARQUET, Layout, settle
 from itemcf_tasks.ratings.sources import Source, has_changed
 from itemcf_tasks.ratings.text import Unreadable
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings import SIDE_FILES, Settings
 
 
 @dataclass
@@ -98,11 +98,23 @@ def _day_orders(task: tuple[Layout, int]) -> set[bool | None]:
     return set()
 
 
+def _list_layouts(found: list[Source], roles: tuple[str, ...], settings: Settings) -> list[Layout]:
+    wanted = Wanted(roles, is_lenient=roles == ("user", "item"))
+    return settle({source: source.uri for source in found}, wanted, settings)
+
+
+def describe_lists(side_files: dict[str, list[Source]], settings: Settings) -> list[str]:
+    lines = (
+        f"{name}: {layout.describe(is_ratings=False)}"
+        for name, found in side_files.items()
+        for layout in _list_layouts(found, SIDE_FILES[name], settings)
+    )
+    return list(dict.fromkeys(lines))
+
+
 def read_list(found: list[Source], roles: tuple[str, ...], settings: Settings) -> Iterator[dict[str, pa.Array]]:
     """The columns of a users, items, pairs or catalogue file, a chunk at a time. It may have no bad rows."""
-    layouts = settle(
-        {source: source.uri for source in found}, Wanted(roles, is_lenient=roles == ("user", "item")), settings
-    )
+    layouts = _list_layouts(found, roles, settings)
     for layout in layouts:
         piece, report = Piece(layout, None, 0), Report()
         for table in read_piece(piece, settings.block_ratings, Rules(None, 0, 1), report):

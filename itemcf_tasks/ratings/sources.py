@@ -14,7 +14,14 @@ from itemcf_tasks.store import files, layout
 
 ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
 _NOT_DATA = re.compile(r"[._].*|(readme|licen[cs]e)\b.*|.*\.md|.*_\$folder\$|~\$.*", re.IGNORECASE)
-_DAY = re.compile(r"/(?:\w+_)?(?:date|dt|ds|day)=(\d{4})-?(\d\d)-?(\d\d)/|/year=(\d{4})/month=(\d+)/day=(\d+)/", re.I)
+# Not any date: a partition by signup_date or snapshot_date holds events of other days.
+_EVENT = "event|order|invoice|transaction|purchase|sales?|rating|review|activity|interaction|log|created|partition|p"
+_MIDNIGHT = r"(?:(?:%20|[ T])00(?:%3A|:)00(?:%3A|:)00(?:\.0+)?)?"
+_DAY = re.compile(
+    rf"/(?:(?:{_EVENT})?_?(?:date|dt|ds|day))=(\d{{4}})-?(\d\d)-?(\d\d){_MIDNIGHT}/"
+    rf"|/year=(\d{{4}})/month=(\d+)/day=(\d+)/",
+    re.IGNORECASE,
+)
 
 
 class Source(NamedTuple):

@@ -51,7 +51,7 @@ def stream_chunks(
 ) -> Iterator[bytes]:
     """`is_whole` says whether a chunk ends between two records, where a record may have several lines."""
     with _open(uri, encoding) as stream:
-        rest = _read(stream, max(size, 3), encoding).removeprefix(codecs.BOM_UTF8)
+        rest = _read(stream, size, encoding)
         while more := _read(stream, max(min(size, 4096), len(rest) // 8), encoding):
             rest += more
             end = rest.rfind(b"\n") + 1 or rest.rfind(b"\r", 0, -1) + 1
@@ -67,7 +67,7 @@ def range_chunk(uri: str, start: int, stop: int) -> bytes:
     """The lines that start in a byte range."""
     with files.open_file(uri) as file:
         first, last = (_next_line(file, at) for at in (start, stop))
-        return checked(file.read_at(last - first, first).removeprefix(codecs.BOM_UTF8 if start == 0 else b""))
+        return checked(file.read_at(last - first, first))
 
 
 def _next_line(file: pa.NativeFile, at: int) -> int:
@@ -88,8 +88,9 @@ def checked(chunk: bytes) -> bytes:
             raise Unreadable(f"a line is longer than the limit of {MAX_LINE:,} bytes", line_at(chunk, at))
         at = after
     fault = chunk.find(b"\0")  # valid UTF-8, but the sign of UTF-16 or of a file that is not text
+    is_ascii = chunk.isascii()
     try:
-        chunk.isascii() or chunk.decode()
+        is_ascii or chunk.decode()
     except UnicodeDecodeError as error:
         fault = error.start
     if chunk.startswith((b"PK\x03\x04", b"BZh91AY", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"\x1f\x8b")):
@@ -97,7 +98,8 @@ def checked(chunk: bytes) -> bytes:
     if fault >= 0:
         cause = "the file is not UTF-8 text: if it is text, give its --encoding, such as cp1252 or utf-16"
         raise Unreadable(cause, line_at(chunk, fault))
-    return chunk
+    # Joining files leaves a byte-order mark at the start of each.
+    return chunk if is_ascii else chunk.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
 
 
 def line_at(chunk: bytes, at: int) -> int:
