@@ -69,9 +69,14 @@ def load(path: str | Path) -> dict[str, Deployment]:
         raise ItemcfError(f"{path}: {explain(error)}") from None
     except (OSError, ValueError, TypeError, AttributeError, ItemcfError) as error:
         raise ItemcfError(f"{path}: {error}") from None
-    stores = [deployment.store for deployment in found.values() if deployment.store]
-    if len(set(stores)) < len(stores):
-        raise ItemcfError(f"{path}: two recommenders share a store; give each its own")
+    targets: dict[str, list[Any]] = {
+        "a store": [each.store for each in found.values()],
+        "an export table": [each.export for each in found.values()],
+        "a similarity folder": [each.settings.get("output_path_for_similarity_matrix") for each in found.values()],
+    }
+    for what, places in targets.items():
+        if any(place and places.count(place) > 1 for place in places):
+            raise ItemcfError(f"{path}: two recommenders share {what}; give each its own")
     return found
 
 

@@ -3,15 +3,18 @@
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.plan import Plan
 from itemcf_tasks.runner import required
-from itemcf_tasks.store import ledger, publishing
+from itemcf_tasks.store import ledger, outputs, publishing
 from itemcf_tasks.store.ledger import Entry
 from itemcf_tasks.store.outputs import Output
 
 
 def finish(plan: Plan, run: Output, engine: Engine) -> Entry:
     entry = publishing.serve(plan, run)
-    if (served := ledger.served(ledger.read(plan.store))) and served.run == entry.run:
-        write_matrix_text(plan, run, engine)
+    written, served = None, ledger.served(ledger.read(plan.store))
+    if plan.settings.output_path_for_similarity_matrix and served and served.run == entry.run:
+        while served != written:  # whoever writes last looks again, as a newer run may have been published meanwhile
+            write_matrix_text(plan, outputs.published(f"{plan.store}/{served.folder}"), engine)
+            written, served = served, ledger.choose(plan.store)
     return entry
 
 

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from itemcf_tasks import ids
 from itemcf_tasks.config import absolute
+from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.ratings.times import from_micros
 from itemcf_tasks.scorer import Scorer
@@ -61,7 +62,7 @@ class Run:
     """One run, which never changes. Ids may be given as integers or as text."""
 
     def __init__(self, folder: str) -> None:
-        self.manifest = outputs.read(folder)
+        self.manifest = outputs.published(folder)
         self._files, facts = self.manifest.files, self.manifest.facts
         self._settings = facts["settings"]
         self._read = lru_cache(1024 if files.is_local(folder) else 16)(blocks.read)  # a local block is only mapped
@@ -81,10 +82,12 @@ class Run:
                 (row - start) // self.manifest.facts["batch"], use_threads=False
             )
         own = group.filter(pc.equal(group["user"], _as_id(user, group["user"].type)))
-        return self._recommendations(own[:count])
+        return self._recommendations(own[: _checked(count)])
 
     def for_basket(self, items: Iterable[Id], count: int | None = None) -> list[Recommendation]:
         """For a visitor who has just these items. Unknown items are passed over."""
+        if isinstance(items, str):
+            raise ItemcfError(f"a basket is a list of items, such as [{items!r}]")
         numbers = {self._find_item(item) for item in items} - {-1}
         return self._score(np.array(sorted(numbers), np.uint32), "", count)
 
@@ -92,7 +95,7 @@ class Run:
         if (number := self._find_item(item)) < 0:
             return []
         indptr, neighbours, scores = self._scorer.neighbours(np.array([number], np.uint32)).matrix
-        pairs = zip(self._items(neighbours[: indptr[1]][:count]), scores.tolist(), strict=False)
+        pairs = zip(self._items(neighbours[: indptr[1]][: _checked(count)]), scores.tolist(), strict=False)
         return [Neighbour(found.item, found.title, score, rank) for rank, (found, score) in enumerate(pairs, 1)]
 
     def history(self, user: Id) -> list[Seen]:
@@ -177,7 +180,7 @@ class Run:
         scorer = replace(self._scorer, files=found, is_mean=False, count=max(count or self._scorer.count, 1))
         history = Csr(np.array([0, len(numbers)]), numbers, np.ones(len(numbers), np.float32))
         table, _ = scorer.recommender(history, _as_text(user), scorer.neighbours(numbers))(0, 1)
-        return self._recommendations(table[:count])
+        return self._recommendations(table[: _checked(count)])
 
     def _recommendations(self, table: pa.Table) -> list[Recommendation]:
         rows = table.drop_columns("user").to_pylist()
@@ -186,6 +189,12 @@ class Run:
         numbers = pc.indices_nonzero(pc.is_in(self._scorer.item_ids, value_set=table["item"].combine_chunks()))
         titles = {found.item: found.title for found in self._items(numbers.to_numpy())}
         return [Recommendation(title=titles[row["item"]], **row) for row in rows]
+
+
+def _checked(count: int | None) -> int | None:
+    if count is not None and count < 0:
+        raise ItemcfError(f"count cannot be {count}")
+    return count
 
 
 def _as_text(given: Id) -> pa.Array:

@@ -9,7 +9,7 @@ from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.pipeline import JOBS, Job, lineage
-from itemcf_tasks.plan import Plan
+from itemcf_tasks.plan import Plan, measure_code
 from itemcf_tasks.store import outputs
 from itemcf_tasks.store.outputs import Output
 
@@ -38,6 +38,10 @@ def run_job(plan: Plan, name: str, engine: Engine, num_users: int | None = None)
     """`num_users` is toUserVectors' counter, as the caller carried it here."""
     if output := committed(plan, name):
         return Done(output, reused=True)
+    if JOBS[name].phase == 1 and measure_code(plan.settings) != plan.measure_code:
+        raise ItemcfError(
+            "the measure has changed since the run started: run again, or clear readRatings and all after it"
+        )
     started = time.perf_counter()
     # A published run records the counters of every job, so publish reads all their manifests.
     reads = lineage(name)[:-1] if name == "publish" else [JOBS[read] for read in JOBS[name].reads]

@@ -38,6 +38,18 @@ def test_mahouts_lines_may_mix_commas_tabs_and_missing_values(tmp_path):
     assert parts(tmp_path / "out") == "10\t11\t0.70710677\n"  # (2*1 + 1*3) / sqrt(5 * 10)
 
 
+def test_mahouts_third_field_is_the_value_however_large(tmp_path):
+    ratings = write(tmp_path / "large.csv", [(1, 10, 2 * 10**8), (1, 11, 10**8), (2, 10, 10**8), (2, 11, 3 * 10**8)])
+    itemcf("itemsimilarity", "-i", ratings, "-o", tmp_path / "out", "-s", "SIMILARITY_COSINE")
+    assert parts(tmp_path / "out") == "10\t11\t0.70710677\n"
+
+
+@pytest.mark.parametrize("shared", ['export.connection = "db"', 'outputPathForSimilarityMatrix = "m"', 'store = "s"'])
+def test_two_recommenders_cannot_write_to_one_place(ratings, tmp_path, shared):
+    (tmp_path / "two.toml").write_text(f"{shared}\n[recommenders.films]\n[recommenders.books]\n")
+    assert "two recommenders share" in itemcf("run", ratings, "--config", "two.toml", ok=False).err
+
+
 def test_itemsimilarity_spells_the_sampling_limits_its_own_way(ratings):
     assert "USER_RATINGS_USED=120 " in itemcf("itemsimilarity", "-i", ratings, "-o", "a", "--maxPrefsPerUser", 2).err
     assert "USER_RATINGS_USED=120 " not in itemcf("itemsimilarity", "-i", ratings, "-o", "b", "--maxPrefs", 2).err
@@ -57,6 +69,8 @@ def test_an_existing_output_is_refused_and_overwrite_removes_only_parts(ratings,
     [
         (["--sequencefileOutput"], "--sequencefileOutput is not supported"),
         (["-Dmapred.reduce.tasks=4"], "-Dmapred.reduce.tasks is not supported"),
+        (["-u", "users.txt"], "-u is not supported"),
+        (["--time-format", "YYYY-MM-DD"], "use strptime's codes"),
         (["--numRecomendations", 3], "did you mean --numRecommendations"),
         (["-n", 0], "num_recommendations cannot be '0'"),
         (["-s", "COSINE"], "use one of SIMILARITY_COOCCURRENCE"),

@@ -3,7 +3,9 @@ import gzip
 import io
 import json
 import sqlite3
+import subprocess
 import threading
+import time
 from contextlib import closing
 
 import psycopg
@@ -13,7 +15,7 @@ import pytest
 from itemcf_tasks.export import database
 from itemcf_tasks.store import ledger, outputs, tables
 from tests import servers
-from tests.support import MAHOUT_SUM, assert_same, itemcf, random_events, run, table
+from tests.support import ITEMCF, MAHOUT_SUM, assert_same, itemcf, random_events, run, table
 
 ODD = ["=1+1", "@sum", "+a", "-a", "-7", "007", 'a,"b"', "é\\"]
 
@@ -40,6 +42,7 @@ def test_parquet_json_lines_and_sqlite_hold_the_ids_unaltered(odd, tmp_path):
         assert_same(connection.execute("SELECT * FROM recommendations").fetchall(), table(odd))
     assert "cannot hold the id" in itemcf("export", odd, "--to", tmp_path / "a.txt", ok=False).err
     assert not (tmp_path / "a.txt").exists()
+    assert "drop the .gz" in itemcf("export", odd, "--to", tmp_path / "a.parquet.gz", ok=False).err
 
 
 def test_mahouts_text_equals_mahouts_commands(tmp_path):
@@ -128,6 +131,26 @@ def test_postgres_keeps_grants_and_an_old_snapshot_sees_rows(postgres, odd):
         itemcf("export", odd, "--to", postgres)
         assert connection.execute("SELECT count(*) FROM recommendations").fetchone() == (len(table(odd)),)
         assert connection.execute("SELECT 1 FROM pg_indexes WHERE tablename = 'recommendations'").fetchall() == [(1,)]
+
+
+@pytest.mark.slow
+def test_an_open_transaction_delays_the_export_but_not_other_readers(postgres, odd):
+    export, query = [*ITEMCF, "export", odd, "--to", postgres, "--into", "held"], "SELECT count(*) FROM held"
+    subprocess.run(export, check=True)
+    with psycopg.connect(postgres) as idle, psycopg.connect(postgres, autocommit=True) as reader:
+        idle.execute(query)
+        with subprocess.Popen(export) as waiting:
+            try:
+                while (
+                    waiting.poll() is None and not reader.execute("SELECT 1 FROM pg_locks WHERE NOT granted").rowcount
+                ):
+                    time.sleep(0.02)
+                reader.execute("SET statement_timeout = '20s'")
+                assert reader.execute(query).fetchone() == (len(table(odd)),)
+                assert waiting.poll() is None
+            finally:
+                idle.commit()
+    assert waiting.returncode == 0
 
 
 @pytest.mark.parametrize("password", ["secret-93", "a@secret-93", "secret-93%zz", "secret-93/x"])

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.lookup import Store
 from tests.support import DAY, JANUARY, MAHOUT_SUM, itemcf, random_events, run, scores, table, write
 
@@ -34,6 +35,13 @@ def test_a_user_is_found_in_any_row_group(tmp_path):
 def test_a_basket_scores_as_a_user_with_those_items(tmp_path):
     store = Store(run(tmp_path, [*(event[:2] for event in EVENTS), (100, 3), (100, 9)]))
     assert store.for_basket([9, "3", 3, "unknown"]) == store.recommend(100) != []
+
+
+def test_a_basket_of_one_text_and_a_negative_count_are_refused(tmp_path):
+    store = Store(run(tmp_path, EVENTS))
+    for call in (lambda: store.for_basket("12"), lambda: store.recommend(1, -1), lambda: store.similar(1, -1)):
+        with pytest.raises(ItemcfError):
+            call()
 
 
 def test_a_store_picks_up_a_new_run(tmp_path):

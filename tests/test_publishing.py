@@ -79,6 +79,7 @@ def test_dates_that_cannot_be_honoured_are_refused(go, tmp_path, store):
     untimed = write(tmp_path / "untimed.csv", [event[:3] for event in EVENTS])
     assert "has no times" in itemcf("run", untimed, "-o", store, "--as-of", "2026-01-05", ok=False).err
     assert "in the future" in go("--as-of", "2199-01-01", ok=False).err
+    assert "before any event" in go("--as-of", "0001-01-01", "--window", 3, ok=False).err
     assert "outside the run's dates" in go("--as-of", "2020-01-01", ok=False).err
 
 
@@ -265,6 +266,52 @@ def test_a_run_that_was_rolled_back_is_neither_returned_to_nor_compared_with(go,
     go("--as-of", "2026-01-07")
     itemcf("rollback", store)
     assert latest(store) == "2026-01-05"
+
+
+def test_a_run_that_was_rolled_back_does_not_become_its_dates_result(go, store):
+    go("--as-of", "2026-01-08")
+    good, good_id = itemcf("export", store).out, manifest(store)["facts"]["run"]
+    go("--as-of", "2026-01-08", "-n", 6)
+    itemcf("rollback", store)
+    go("--as-of", "2026-01-09")
+    assert itemcf("export", store, "--as-of", "2026-01-08").out == good
+    assert manifest(store)["facts"]["backtest"]["against"] == good_id
+
+
+def test_publishing_again_mends_a_damaged_run(go, store, tmp_path):
+    with open_engine("embedded") as engine:
+        plan = plan_of(tmp_path, engine)
+        for _ in range(8):  # the entries differ only in their folder, and their names are random
+            publishing.serve(plan, list(run_jobs(plan, engine))[-1].output)
+            assert len(Store(store).recommend(1)) == 10
+            os.truncate(next(store.glob("latest/recommendations/*")), 0)
+            assert "missing or damaged" in itemcf("recommend", store, 1, ok=False).err
+            assert "missing or damaged" in itemcf("export", store, ok=False).err
+
+
+def test_a_damaged_plan_does_not_stop_a_publish(go, store):
+    go("--as-of", "2026-01-07")
+    os.truncate(next(store.glob("plans/*")), 10)
+    go("--as-of", "2026-01-08")
+    assert latest(store) == "2026-01-08"
+
+
+def test_a_copy_that_followed_the_link_gets_a_link_again(go, store, tmp_path):
+    go()
+    copy = shutil.copytree(store, tmp_path / "copy")
+    itemcf("run", tmp_path / "ratings.csv", "-o", copy, "-n", 1)
+    assert {row[3] for row in table(copy)} == {1} and table(next(copy.glob(".latest-copy-*"))) == table(store)
+
+
+def test_a_measure_that_changes_under_a_run_stops_it(go, tmp_path, monkeypatch):
+    code = "from itemcf_tasks.measures import Cosine\nclass Own(Cosine): ...\n"
+    (tmp_path / "edited.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    with open_engine("embedded") as engine:
+        plan = plan_of(tmp_path, engine, similarity_classname="edited.Own")
+        (tmp_path / "edited.py").write_text(code + "Own.weights = lambda self, items: items.values**2\n")
+        with pytest.raises(ItemcfError, match="measure has changed"):
+            list(run_jobs(plan, engine))
 
 
 def test_an_old_night_without_times_cannot_be_run_again(tmp_path, store):

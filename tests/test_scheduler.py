@@ -17,7 +17,8 @@ from tests.support import DAY, JANUARY, assert_same, random_events, run, runs, t
 pytestmark = pytest.mark.slow
 EVENTS = random_events(count=3000, users=200)
 PASSWORD = "p@ss/word-8471"
-CONFIG = """
+HOUR = (datetime.now(UTC).hour + 12) % 24  # so that no tick falls within the tests
+CONFIG = f"""
 data_folder = "data"
 engine = "embedded"
 retry_delay = 1
@@ -25,22 +26,23 @@ retry_delay = 1
 [recommenders.itemcf]
 input = "data/ratings.csv"
 store = "store"
-schedule = "0 0 * * *"
+schedule = "0 {HOUR} * * *"
 export.connection = "results"
 
 [recommenders.untimed]
 input = "data/untimed.csv"
 store = "untimed"
-schedule = "0 2 * * *"
+schedule = "0 {HOUR} * * *"
 
 [recommenders.stuck]
 input = "data/ratings.csv"
 store = "stuck"
 engine = "spark"
 spark.connection = "submit"
+spark.conf."spark.executorEnv.AWS_SESSION_TOKEN" = "session-word-8471"
 settings.similarity_classname = "stuck.Stuck"
 retries = 0
-timeout = 40
+timeout = 75
 """
 STUCK = """
 import os, time
@@ -105,7 +107,7 @@ def nightly_run(airflow):
 
 
 def backfill(airflow, first, last):
-    dates = {"from_date": f"2026-01-{first:02}T00:00:00Z", "to_date": f"2026-01-{last:02}T12:00:00Z"}
+    dates = {"from_date": f"2026-01-{first:02}T00:00:00Z", "to_date": f"2026-01-{last:02}T23:30:00Z"}
     airflow.call("POST", "/backfills", dag_id=airflow.dag, run_backwards=True, max_active_runs=3, **dates)
     return dag_runs(airflow, "backfill", last - first + 1)
 
@@ -163,7 +165,7 @@ def test_a_trigger_with_parameters_is_a_trial_until_publish_is_ticked(airflow, h
     ticked = airflow.trigger(numRecommendations=3, publish=True, start_phase=2)
     assert airflow.finished(ticked) == "success" and airflow.tasks(ticked)["toUserVectors"]["state"] == "skipped"
     assert table(home / "store") == [row for row in before if row[3] <= 3]
-    assert runs(home / "store")[-1]["day"] == f"{datetime.now(UTC):%F}"
+    assert runs(home / "store")[-1]["day"] == airflow.call("GET", f"dagRuns/{ticked}")["run_after"][:10]
 
     airflow.call(
         "POST", "clearTaskInstances", dag_run_id=trial, task_ids=["asMatrix"], only_failed=False, dry_run=False

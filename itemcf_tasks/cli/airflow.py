@@ -72,17 +72,19 @@ def up(parser: Parser, arguments: list[str]) -> None:
     options = parser.parse(arguments)
     if options.config and options.input:
         parser.error("give INPUT or --config, not both")
-    home, engine = _prepare(options.home), _usable_engine()
+    home = _prepare(options.home)
     config_file = Path(options.config or home / "itemcf.toml")
     inputs = [absolute(path) for path in options.input]
     if not options.config and not config_file.exists():
-        _write_config(config_file, inputs, engine, schedule="0 2 * * *")
+        _write_config(config_file, inputs, _usable_engine(), schedule="0 2 * * *")
     with Stack(home, config_file, options.port) as stack:
         if inputs and all(deployment.input != inputs for deployment in stack.deployments.values()):
             raise ItemcfError(f"{config_file} names another input: edit it, or choose a new --home")
-        say("Starting Airflow; the first time takes half a minute.")
-        if engine == "spark":
+        if has_java():
             stack.start_spark()
+        elif any(each.engine != "embedded" for each in stack.without_connection()):
+            raise ItemcfError(f'Spark needs Java 17+: install a JRE, or set engine = "embedded" in {config_file}')
+        say("Starting Airflow; the first time takes half a minute.")
         try:
             stack.start_airflow()
             wanted = {(name,) for name in stack.deployments}

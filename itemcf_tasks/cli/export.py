@@ -40,7 +40,7 @@ def export(parser: Parser, arguments: list[str]) -> None:
 
     def published() -> tuple[ledger.Entry, outputs.Output]:
         entry = ledger.choose(options.store, options.as_of, options.run)
-        return entry, outputs.read(f"{options.store}/{entry.folder}")
+        return entry, outputs.published(f"{options.store}/{entry.folder}")
 
     def source() -> tuple[ledger.Entry, Iterator[Any]]:
         entry, run = published()

@@ -48,8 +48,8 @@ def _figures_in(folder: str) -> Figures | None:
 
 
 def charts(runs: list[tuple[Entry, Figures]]) -> list[Chart]:
-    """Of the last run that was published for each date."""
-    days = {entry.day: own for entry, own in runs if entry.status == "published"}
+    """Of the last run of each date."""
+    days = {entry.day: own for entry, own in runs}
     if not days:
         return []
     tests = {day: own.backtest for day, own in days.items()}

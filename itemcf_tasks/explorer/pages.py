@@ -49,8 +49,13 @@ def run(site: Here) -> Response:
 @router.get("/history")
 def runs(site: Here, page: Number = 1) -> Response:
     store, entries = site.recommender.store, ledger.runs(site.recommender.entries)
-    found = history.read(store, entries)
-    return render("history", site, charts=history.charts(found), runs=Page.of(found[::-1], page, 50))
+    found, trusted = history.read(store, entries), set(ledger.trusted(site.recommender.entries))
+    return render(
+        "history",
+        site,
+        charts=history.charts([run for run in found if run[0] in trusted]),
+        runs=Page.of(found[::-1], page, 50),
+    )
 
 
 @router.get("/user")

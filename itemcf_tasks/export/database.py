@@ -2,12 +2,14 @@
 
 import re
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.util import find_spec
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,6 +18,7 @@ from itemcf_tasks.export.text import csv_lines
 from itemcf_tasks.store.ledger import Entry
 
 _MARK = re.compile(r"Exported by itemcf: run \w+, cut-off (\S+);")
+_DROP_TRIES = 30
 _TYPES = {"int64": "bigint", "int32": "integer", "float": "real", "double": "double precision"}
 
 
@@ -115,9 +118,22 @@ def _to_postgres(url: str, export: Export) -> int | None:
         )
         for privilege, role in cursor.execute(grants, [table]).fetchall():
             cursor.execute(f"GRANT {privilege} ON {staging} TO {role}")
-        cursor.execute(f"DROP TABLE IF EXISTS {table}")
+        _drop_between_readers(connection, table)
         cursor.execute(f"ALTER TABLE {staging} RENAME TO {_quoted(name)}")
     return count
+
+
+def _drop_between_readers(connection: Any, table: str) -> None:
+    """New readers queue behind a waiting DROP, so it waits only briefly for an open transaction, and tries again."""
+    from psycopg.errors import LockNotAvailable
+
+    connection.execute("SET LOCAL lock_timeout = '1s'")
+    for _ in range(_DROP_TRIES):
+        with suppress(LockNotAvailable), connection.transaction():
+            connection.execute(f"DROP TABLE IF EXISTS {table}")
+            return
+        time.sleep(1)
+    raise OSError(f"PostgreSQL: an open transaction keeps reading {table}, so it was not replaced")
 
 
 def _to_sqlite(path: str, export: Export) -> int | None:

@@ -33,6 +33,8 @@ def opened(target: str) -> Iterator[Any]:
 
 
 def write(rows: Iterable[pa.Table], target: str, format: str) -> int:
+    if format == "parquet" and target.endswith(".gz"):
+        raise ItemcfError("Parquet is compressed inside, and readers cannot open it gzipped: drop the .gz")
     count, writer = 0, None
     with opened(target) as sink, ExitStack() as stack:
         for number, table in enumerate(rows):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Asset, BaseHook, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
+from airflow.sdk.log import mask_secret
 
 from itemcf_tasks.config import Deployment
 from itemcf_tasks.engines import Engine, open_engine
@@ -27,6 +29,8 @@ from itemcf_tasks.pipeline import JOBS
 
 if TYPE_CHECKING:
     from itemcf_tasks.orchestration.step import Order
+
+_SECRET = re.compile(r"secret|password|token|(access|account|private|api)[._]?key", re.IGNORECASE)
 
 
 @contextmanager
@@ -104,6 +108,8 @@ class JobOperator(SparkSubmitOperator):
                 "name, or choose the embedded engine"
             ) from None
         conf = self.deployment.spark.conf
+        for secret in [value for key, value in conf.items() if _SECRET.search(key) and isinstance(value, str)]:
+            mask_secret(secret)  # the provider logs its command, and hides only passwords and secrets
         if connection.conn_type == "spark_connect":
             url, measure = (
                 SparkConnectHook(self._conn_id).get_connection_url(),
@@ -114,7 +120,8 @@ class JobOperator(SparkSubmitOperator):
         self.conf = (
             QUICK_CONF | (LOCAL_CONF if str(connection.host).startswith("local") and not connection.port else {}) | conf
         )
-        self.env_vars = {
+        # Not `env_vars`, which on Kubernetes never reach a driver in client mode.
+        os.environ |= {
             "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", ""),
             "PYSPARK_DRIVER_PYTHON": sys.executable,
             "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
@@ -179,7 +186,7 @@ class ExportOperator(BaseOperator):
 
         def served() -> tuple[ledger.Entry, Any]:
             entry = ledger.choose(store)
-            return entry, tables.read(outputs.read(f"{store}/{entry.folder}").files["recommendations"])
+            return entry, tables.read(outputs.published(f"{store}/{entry.folder}").files["recommendations"])
 
         with _without_retries():
             return database.write(

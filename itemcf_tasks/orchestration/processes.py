@@ -13,6 +13,8 @@ import psutil
 
 from itemcf_tasks.errors import ItemcfError
 
+_handed_out: set[int] = set()
+
 
 def end_tree(pid: int, grace: float = 10) -> None:
     """End a process and its descendants, which are listed first, as they lose their parent when it goes."""
@@ -34,8 +36,12 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """Never one that was handed out before, as its server may not be listening yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            if (port := int(server.getsockname()[1])) not in _handed_out:
+                _handed_out.add(port)
+                return port
 
 
 def is_listening(port: int) -> bool:

@@ -87,8 +87,10 @@ class Stack(Services):
             "port": self.spark_port,
             "password": self._token,
         }
-        for deployment in self.deployments.values():
-            self.env.setdefault(f"AIRFLOW_CONN_{deployment.spark.connection.upper()}", json.dumps(connection))
+        self.env |= {_variable(deployment): json.dumps(connection) for deployment in self.without_connection()}
+
+    def without_connection(self) -> list[config.Deployment]:
+        return [deployment for deployment in self.deployments.values() if _variable(deployment) not in self.env]
 
     def prepare(self) -> None:
         self.run("db-migrate", [*AIRFLOW, "db", "migrate"], self.env)
@@ -110,6 +112,10 @@ class Stack(Services):
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(self.home / "airflow.db")) as database:
             return database.execute(sql).fetchall()
         return []
+
+
+def _variable(deployment: config.Deployment) -> str:
+    return f"AIRFLOW_CONN_{deployment.spark.connection.upper()}"
 
 
 def _new_secret() -> str:

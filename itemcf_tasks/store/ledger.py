@@ -29,6 +29,11 @@ class Entry(BaseModel, frozen=True):
     until: datetime | None = None  # a rollback holds until a cut-off after this is published
     abandoned: str | None = None  # the run that a rollback left
 
+    @property
+    def rank(self) -> tuple[datetime, datetime, str]:
+        """A folder's name holds its attempt's time, so a run that was mended passes its damaged attempt."""
+        return self.cutoff, self.started, self.folder
+
 
 def records(store: str) -> dict[str, Entry]:
     found = {}
@@ -45,7 +50,7 @@ def _entry(uri: str) -> Entry:
 
 def read(store: str) -> list[Entry]:
     """In order of cut-off, and then of start."""
-    return sorted(records(store).values(), key=lambda entry: (entry.cutoff, entry.started))
+    return sorted(records(store).values(), key=lambda entry: entry.rank)
 
 
 def add(store: str, entry: Entry) -> None:
@@ -66,7 +71,7 @@ def served(entries: list[Entry]) -> Entry | None:
 def runs(entries: list[Entry]) -> list[Entry]:
     """One entry for each run: its publishing, if it has one."""
     ranked = sorted((e for e in entries if e.status != "rollback"), key=lambda e: (e.status == "published", e.started))
-    return sorted({entry.run: entry for entry in ranked}.values(), key=lambda entry: (entry.cutoff, entry.started))
+    return sorted({entry.run: entry for entry in ranked}.values(), key=lambda entry: entry.rank)
 
 
 def choose(store: str, as_of: date | None = None, run: str | None = None) -> Entry:
@@ -82,7 +87,10 @@ def choose(store: str, as_of: date | None = None, run: str | None = None) -> Ent
         raise ItemcfError(f"nothing is published in {store} yet: `itemcf runs {store}` lists its runs")
     if as_of is None:
         return current
-    if not (found := [entry for entry in (*published(entries), current) if entry.day == as_of]):
+    preferred = (
+        [entry for entry in among if entry.day == as_of] for among in ([*trusted(entries), current], published(entries))
+    )
+    if not (found := next(filter(None, preferred), [])):
         raise ItemcfError(f"no run is published for {as_of}: `itemcf runs {store}` lists the dates")
     return ([entry for entry in found if entry.is_dated] or found)[-1]
 
@@ -100,14 +108,20 @@ def update_pointers(store: str) -> None:
 
     Whoever writes last looks again afterwards, so writers that race end on the right run.
     """
-    pointer, link, written = f"{store}/latest.json", f"{store}/latest", None
+    pointer, written = f"{store}/latest.json", None
     while (current := served(read(store))) and current != written:
         content = current.model_dump(mode="json", include={"run", "folder", "day", "cutoff"})
         if not files.exists(pointer) or files.read_json(pointer) != content:
             files.write_json(pointer, content)
-        is_free = files.is_local(store) and not os.path.lexists(link)
-        if is_free or (os.path.islink(link) and os.readlink(link) != current.folder):
-            draft = f"{store}/.latest.{secrets.token_hex(4)}.draft"
-            os.symlink(current.folder, draft)
-            os.replace(draft, link)
+        if files.is_local(store):
+            _link(store, current.folder)
         written = current
+
+
+def _link(store: str, folder: str) -> None:
+    link, mark = f"{store}/latest", secrets.token_hex(4)
+    if not os.path.islink(link) and os.path.isdir(f"{link}/lookup"):  # a copy of the store followed the link
+        os.rename(link, f"{store}/.latest-copy-{mark}")
+    if not os.path.lexists(link) or (os.path.islink(link) and os.readlink(link) != folder):
+        os.symlink(folder, draft := f"{store}/.latest.{mark}.draft")
+        os.replace(draft, link)

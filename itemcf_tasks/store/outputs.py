@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.store import files, layout
 
 
@@ -71,6 +72,12 @@ def whole(folder: str) -> Output | None:
         return None
     base, listed = _base(folder, manifest["job"]), [entry for role in manifest["files"].values() for entry in role]
     return _output(folder, manifest) if all(files.info(base + path).size == size for path, size in listed) else None
+
+
+def published(folder: str) -> Output:
+    if output := whole(folder):
+        return output
+    raise ItemcfError(f"files of the run in {folder} are missing or damaged: run it again, or use `itemcf rollback`")
 
 
 def find(home: str, job: str, key: str) -> Output | None:

@@ -15,7 +15,11 @@ def serve(plan: Plan, run: Output) -> Entry:
     """Enter the run in the ledger, which is the moment at which it becomes visible."""
     entries, folder = ledger.read(plan.store), run.folder.removeprefix(f"{plan.store}/")
     is_timed = run.facts["cutoff"] is not None
-    if plan.as_of and not is_timed and not (plan.nightly and all(other.day <= plan.as_of for other in entries)):
+    if (
+        plan.as_of
+        and not is_timed
+        and not (plan.nightly and all(e.day <= plan.as_of for e in ledger.published(entries)))
+    ):
         raise ItemcfError(f"the input has no times, so a run for the past date {plan.as_of} would use later events")
     cutoff = datetime.fromisoformat(run.facts["cutoff"]) if is_timed else plan.started
     day = plan.as_of or cutoff.astimezone(ZoneInfo(plan.settings.timezone)).date()
@@ -37,10 +41,11 @@ def serve(plan: Plan, run: Output) -> Entry:
         entry = entry.model_copy(update={"status": "held", "reason": reason})
     # A repeat adds nothing, unless other settings have since taken this cut-off's place.
     is_known = any(other.status == entry.status and other.label == entry.label for other in own)
-    if not is_known or (entry.status == "published" and earlier[-1:] and earlier[-1].folder != folder):
+    if is_new := not is_known or (entry.status == "published" and earlier[-1:] and earlier[-1].folder != folder):
         ledger.add(plan.store, entry)
-        cleanup.clean(plan)
     ledger.update_pointers(plan.store)
+    if is_new:  # only now that nothing points to what it may remove
+        cleanup.clean(plan)
     if entry.reason:
         raise ItemcfError(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force (`force`)")
     return entry

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 
 def wait_for_run(admin, airflow):
-    for _ in range(240):
+    for _ in range(1200):
         (run,) = admin.get(f"{airflow}/api/v2/dags/films/dagRuns").json()["dag_runs"]
         if run["state"] in ("success", "failed"):
             break
