@@ -10,7 +10,7 @@ from itemcf_tasks.store.outputs import Output, Result
 
 def run(step: Step) -> Result:
     source = step.inputs["pairwiseSimilarity"]
-    lists, head = source.files["lists"], len(source.files["mirrored"])
+    lists, head = source.files["lists"], source.facts["bounds"].index(source.facts["head"])
     rows = step.paths("rows", head) + lists[head:]  # past the head, a stripe's one list is already whole
     sizes = step.engine.map(partial(_merge, source), enumerate(rows))
     return Result({"SIMILARITIES": sum(sizes)}, {"rows": rows}, {"bounds": source.facts["bounds"]})
@@ -19,8 +19,9 @@ def run(step: Step) -> Result:
 def _merge(source: Output, task: tuple[int, str]) -> int:
     stripe, target = task
     matrix = blocks.read_matrix(source.files["lists"][stripe])
-    if mirrored := source.files["mirrored"][stripe:]:
-        (first, last), count = source.facts["bounds"][stripe : stripe + 2], source.facts["count"]
+    (first, last), count = source.facts["bounds"][stripe : stripe + 2], source.facts["count"]
+    if first < source.facts["head"]:
+        mirrored = source.files["mirrored"][stripe:]
         lists = new_lists(last - first, count, floor_key(float("-inf")))
         others = (other._replace(indptr=other.indptr[first : last + 1]) for other in map(blocks.read_matrix, mirrored))
         for indptr, items, scores in [matrix, *others]:

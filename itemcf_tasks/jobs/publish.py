@@ -43,11 +43,12 @@ def run(step: Step) -> Result:
     found["recommendations"] = parts("recommendations", len(scored.files["recommendations"]))
     found["rejected"] = [f"{step.folder}/rejected.csv"][: len(events.files["rejected"])]
     sources = scored.files | {"rejected": events.files["rejected"]}
+    copies = [pair for role in found for pair in zip(sources[role], found[role], strict=True)]
     tasks: list[Callable[[], object]] = [
-        partial(_copy, list(zip(sources[role], found[role], strict=True))) for role in found if found[role]
+        partial(_copy, copies[start:stop]) for start, stop in pairwise(_by_size([source for source, _ in copies], step))
     ]
     index, rows, bounds = scored.file("index"), scored.files["rows"], step.inputs["asMatrix"].facts["bounds"]
-    cuts = split(np.array([files.info(path).size for path in rows]), step.settings.memory_bytes // 8)
+    cuts = _by_size(rows, step)
     found["similarities"] = parts("similarities", len(cuts) - 1)
     for (start, stop), target in zip(pairwise(cuts), found["similarities"], strict=True):
         tasks.append(
@@ -73,6 +74,10 @@ def run(step: Step) -> Result:
         "backtest": results[-1] if previous else None,
     }
     return Result(counters, found, scored.facts | facts)
+
+
+def _by_size(paths: list[str], step: Step) -> list[int]:
+    return split(np.array([files.info(path).size for path in paths]), step.settings.memory_bytes // 8)
 
 
 def _check(parts: list[str], expected: int) -> None:

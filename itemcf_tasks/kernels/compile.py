@@ -23,7 +23,7 @@ Array: TypeAlias = np.ndarray[Any, Any]
 Out: TypeAlias = np.ndarray[Any, Any]  # an array that the kernel writes to
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 
 
 @functools.cache
@@ -87,6 +87,11 @@ def _say_compiling() -> None:
 def helper(function: F) -> F:
     """A function that only kernels call."""
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A helper that is called too often to pay for passing its arrays."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 def kernel(function: F) -> F:

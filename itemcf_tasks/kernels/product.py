@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from itemcf_tasks.kernels.compile import Array, helper, prefetch
+from itemcf_tasks.kernels.compile import Array, Out, helper, inlined, prefetch
 
 # Adding anything but -0.0 to -0.0 changes its bits, which tells a sum that cancelled from one never begun.
 UNTOUCHED = -0.0
@@ -45,6 +45,15 @@ def _is_touched(total: float) -> bool:
 
 
 @helper
+def is_dense(terms: Terms, first: int, last: int, width: int) -> bool:
+    """Whether scanning all the sums afterwards costs less than noting each one that is touched."""
+    entries = 0
+    for k in range(np.uint64(first), np.uint64(last)):
+        entries += terms.stops[k] - terms.starts[k]
+    return entries > width // 2
+
+
+@helper
 def multiply(
     terms: Terms, first: int, last: int, columns: Array, values: Array, width: int, skip: Array, work: OutWorkspace
 ) -> int:
@@ -52,25 +61,20 @@ def multiply(
 
     Returns how many columns were met. They are in `work.found`, and their sums in `work.dots`.
     """
-    starts, stops, factors = terms
-    sums, found, dots = work.sums, work.found, work.dots
-    entries = 0
-    for k in range(np.uint64(first), np.uint64(last)):
-        entries += stops[k] - starts[k]
-    is_dense = entries > width // 2
+    sums, found = work.sums, work.found
+    if is_dense(terms, first, last, width):
+        for k in range(first, last):
+            add_term(terms, k, columns, values, sums)
+        for column in skip:
+            sums[column] = UNTOUCHED
+        return collect(sums, width, work)
     for column in skip:
         sums[column] = 1.0
     count = np.uint64(0)
     for k in range(first, last):
-        coming = np.uint64(min(k + _AHEAD, len(starts) - 1))
-        for line in range(starts[coming], min(stops[coming], starts[coming] + _PREFETCHED) + 15, 16):
-            prefetch(columns, line)
-            prefetch(values, line)
-        start, stop, factor = np.uint64(starts[k]), np.uint64(stops[k]), factors[k]
-        if is_dense:
-            _add_row(columns, values, start, stop, factor, sums)
-            continue
-        for p in range(start, stop):
+        _fetch_ahead(terms, k, columns, values)
+        factor = terms.factors[k]
+        for p in range(np.uint64(terms.starts[k]), np.uint64(terms.stops[k])):
             column = columns[p]
             total = sums[column]
             found[count] = column
@@ -78,31 +82,35 @@ def multiply(
             sums[column] = total + (factor * values[p] + 0.0)
     for column in skip:
         sums[column] = UNTOUCHED
-    if is_dense:
-        for column in range(np.uint64(width)):
-            total = sums[column]
-            found[count], dots[count], sums[column] = column, total, UNTOUCHED
-            count += np.uint64(_is_touched(total))
-    else:
-        for p in range(count):
-            dots[p] = sums[found[p]]
-            sums[found[p]] = UNTOUCHED
+    for p in range(count):
+        work.dots[p] = sums[found[p]]
+        sums[found[p]] = UNTOUCHED
     return np.int64(count)  # type: ignore[return-value]
 
 
-@helper
-def _add_row(columns: Array, values: Array, start: np.uint64, stop: np.uint64, factor: float, sums: Array) -> None:
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
-    p = start
-    while p + four <= stop:  # a row's columns differ, so four sums can be read before any is written
-        a, b, c, d = columns[p], columns[p + one], columns[p + two], columns[p + three]
-        sums[a], sums[b], sums[c], sums[d] = (
-            sums[a] + (factor * values[p] + 0.0),
-            sums[b] + (factor * values[p + one] + 0.0),
-            sums[c] + (factor * values[p + two] + 0.0),
-            sums[d] + (factor * values[p + three] + 0.0),
-        )
-        p += four
-    while p < stop:
+@inlined
+def add_term(terms: Terms, k: int, columns: Array, values: Array, sums: Out) -> None:
+    _fetch_ahead(terms, k, columns, values)
+    factor = terms.factors[k]
+    for p in range(np.uint64(terms.starts[k]), np.uint64(terms.stops[k])):
         sums[columns[p]] += factor * values[p] + 0.0
-        p += one
+
+
+@helper
+def collect(sums: Out, width: int, work: OutWorkspace) -> int:
+    """Move the touched sums to `work`, as `multiply` leaves them."""
+    found, dots, count = work.found, work.dots, np.uint64(0)
+    for column in range(np.uint64(width)):
+        total = sums[column]
+        found[count], dots[count], sums[column] = column, total, UNTOUCHED
+        count += np.uint64(_is_touched(total))
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@inlined
+def _fetch_ahead(terms: Terms, k: int, columns: Array, values: Array) -> None:
+    coming = np.uint64(min(k + _AHEAD, len(terms.starts) - 1))
+    start = terms.starts[coming]
+    for line in range(start, min(terms.stops[coming], start + _PREFETCHED) + 15, 16):
+        prefetch(columns, line)
+        prefetch(values, line)

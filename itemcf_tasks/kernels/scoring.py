@@ -13,7 +13,7 @@ from itemcf_tasks.kernels.sparse import Csr
 
 CLOSED, OPEN, CHOSEN = range(3)
 NO_REASON = -1
-_TOP = 12
+_TOP, _FEW_ROWS = 12, 32
 
 
 class Neighbours(NamedTuple):
@@ -152,19 +152,28 @@ def _score(
 
 @helper
 def _find_reasons(seen: Array, first: int, size: int, matrix: Csr, scratch: OutScratch, because: Out) -> None:
-    """Rows are sorted best first. Their tops settle most reasons, and then bound how far the rest must be read."""
-    (starts, stops, factors), (_, columns, values), state = scratch.terms, matrix, scratch.state
-    for begin, end in ((0, _TOP), (_TOP, 1 << 62)):
-        least = np.inf
-        for place in range(size):
-            least = min(least, scratch.largest[place])
-        for k in range(len(seen)):
+    """Rows are sorted best first, so each is read only while it could still give some item a larger share."""
+    (starts, stops, factors), (_, columns, values), largest = scratch.terms, matrix, scratch.largest
+    least, top = -np.inf, _TOP if len(seen) < _FEW_ROWS else 0  # few rows share few items, but their tops hold most
+    for begin, end in ((0, top), (top, 1 << 62)):
+        for k in range(len(seen) if end else 0):
             start, factor = starts[first + k], factors[first + k]
             for p in range(np.uint64(start + begin), np.uint64(min(start + end, stops[first + k]))):
                 share = factor * values[p]
                 if share < least and factor > 0:
                     break
-                if state[columns[p]] == CHOSEN:
-                    place = scratch.places[columns[p]]
-                    if share > scratch.largest[place] or (share == scratch.largest[place] and seen[k] < because[place]):
-                        scratch.largest[place], because[place] = share, seen[k]
+                if scratch.state[columns[p]] != CHOSEN:
+                    continue
+                place = scratch.places[columns[p]]
+                before = largest[place]
+                if share > before or (share == before and seen[k] < because[place]):
+                    largest[place], because[place] = share, seen[k]
+                    least = _smallest(largest, size) if before == least else least
+
+
+@helper
+def _smallest(values: Array, size: int) -> float:
+    least = np.inf
+    for k in range(size):
+        least = min(least, values[k])
+    return least
