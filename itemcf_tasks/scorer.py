@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property, partial
+from itertools import pairwise, product
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ from itemcf_tasks.store.blocks import Block
 
 PRIOR_ITEMS = 100
 _SOURCES = pa.array(["similar", "trending"])
+_FIRST = Lock()  # cached_property has none of its own from Python 3.12 on
 
 
 @dataclass(frozen=True)
@@ -55,39 +57,60 @@ class Scorer:
         return trending["items"][:count], trending["shares"][:count] * np.float32(self.prior)
 
     def neighbours_for_many(self, items: Array) -> Neighbours:
-        """Where they are most of the matrix, the whole of it is gathered once, for all the threads."""
+        """Where they are most of the matrix, the threads gather the whole of it, once and together."""
         indptr = self.read(self.files["directory"][0])["indptr"]
-        return self._whole if np.diff(indptr)[items].sum() > indptr[-1] / 2 else self.neighbours(items)
+        if np.diff(indptr)[items].sum() <= indptr[-1] / 2:
+            return self.neighbours(items)
+        with _FIRST:
+            whole, copies = self._whole
+        for waits, (lock, copy) in product((False, True), copies):
+            if lock.acquire(waits):
+                try:
+                    copy()
+                finally:
+                    lock.release()
+        return whole
 
     @cached_property
-    def _whole(self) -> Neighbours:
-        return self.neighbours(np.arange(len(self.item_ids), dtype=np.uint32))
+    def _whole(self) -> tuple[Neighbours, list[tuple[Lock, Callable[[], None]]]]:
+        whole, copies = self._room_for(np.arange(len(self.item_ids), dtype=np.uint32))
+        return whole, [(Lock(), cache(copy)) for copy in copies]
 
     def neighbours(self, items: Array) -> Neighbours:
-        """Gather the similarity rows of these items, which are distinct and in order, a stripe at a time."""
+        """The similarity rows of these items, which are distinct and in order."""
+        found, copies = self._room_for(items)
+        for copy in copies:
+            copy()
+        return found
+
+    def _room_for(self, items: Array) -> tuple[Neighbours, list[Callable[[], None]]]:
+        """The rows' arrays, and for each stripe a function that fills in its part."""
         directory = self.read(self.files["directory"][0])
         starts = directory["indptr"][items]
         lengths = directory["indptr"][items + 1] - starts
         indptr = offsets(np.append(lengths, len(self.prior_row[0])))
         matrix = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32))
         matrix.columns[indptr[-2] :], matrix.values[indptr[-2] :] = self.prior_row
-        for stripe, (low, high) in enumerate(
-            pairwise(np.searchsorted(items, np.asarray(directory["bounds"])).tolist())
-        ):
-            if low < high:
-                block, base = self.read(self.files["rows"][stripe]), directory["indptr"][directory["bounds"][stripe]]
-                for name, target in (("columns", matrix.columns), ("values", matrix.values)):
-                    copy_runs(block[name], starts[low:high] - base, lengths[low:high], target, indptr[low:high])
+        magnitudes = np.empty(indptr[-1] if self.is_mean else 0, np.float32)  # the mean rule has no prior
+
+        def copy(stripe: int, low: int, high: int) -> None:
+            block, base = self.read(self.files["rows"][stripe]), directory["indptr"][directory["bounds"][stripe]]
+            for name, target in (("columns", matrix.columns), ("values", matrix.values)):
+                copy_runs(block[name], starts[low:high] - base, lengths[low:high], target, indptr[low:high])
+            if self.is_mean:
+                np.abs(matrix.values[indptr[low] : indptr[high]], out=magnitudes[indptr[low] : indptr[high]])
+
         row_of = np.zeros(len(self.item_ids), np.uint32)
         row_of[items] = np.arange(len(items))
-        magnitudes = np.abs(matrix.values[: None if self.is_mean else 0])
-        return Neighbours(row_of, matrix, magnitudes, np.ones_like(magnitudes))
+        spans = enumerate(pairwise(np.searchsorted(items, np.asarray(directory["bounds"])).tolist()))
+        copies: list[Callable[[], None]] = [partial(copy, k, low, high) for k, (low, high) in spans if low < high]
+        return Neighbours(row_of, matrix, magnitudes, np.ones_like(magnitudes)), copies
 
     def pairs(self, role: str, users: pa.Array) -> Pairs:
         """These users' items in the `excluded` or the `listed` pairs."""
         rows, items = [np.empty(0, np.uint32)], [np.empty(0, np.uint32)]
-        for block in map(self.read, self.files.get(role, []) if len(users) else []):
-            hashes = ids.hashes(users)
+        hashes = ids.hashes(users if role in self.files else users[:0])
+        for block in map(self.read, self.files[role] if len(hashes) else []):
             low, high = (
                 np.searchsorted(block["hashes"], hashes.min()),
                 np.searchsorted(block["hashes"], hashes.max(), "right"),

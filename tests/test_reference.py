@@ -1,12 +1,14 @@
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from itemcf_tasks.kernels.similarity import _TILE
 from itemcf_tasks.settings import MEASURES
 from tests import reference
-from tests.support import assert_same, itemcf, random_events, run, runs, scores, table
+from tests.support import MAHOUT_SUM, assert_same, itemcf, random_events, run, runs, scores, table
 
 MAHOUTS = [name for name in MEASURES if name != "SIMILARITY_DAMPED"]
 
@@ -69,3 +71,15 @@ def test_long_rows_keep_their_best(tmp_path):
     assert_same(table(store, "similarities"), expected)
     partial = itemcf("export", store, "--table", "pairwiseSimilarity").out
     assert len(partial.splitlines()) > len(expected) + 100
+
+
+def test_users_in_several_tiles_add_up(tmp_path):
+    draw = np.random.default_rng(5)
+    matrix = draw.integers(1, 6, (9000, 400)) * (draw.random((9000, 400)) < 30 / (np.arange(400) + 40))
+    store = run(tmp_path, zip(*matrix.nonzero(), matrix[matrix > 0], strict=True), *MAHOUT_SUM, "-m", 400)
+    units = matrix / np.linalg.norm(matrix, axis=0)
+    found = np.eye(400)
+    for pair, score in scores(store, "similarities").items():
+        found[pair] = score
+    assert np.count_nonzero(matrix[:, :100]) > 2 * _TILE
+    np.testing.assert_allclose(found, units.T @ units, rtol=1e-6)
