@@ -63,9 +63,13 @@ def measure(command: list, fresh: Path | None = None, repeats: int = 1, env: dic
     return sorted(costs)[repeats // 2]
 
 
-def ours(ratings: Path, *flags: object, work: dict = SAME_WORK, repeats: int = 1, env: dict | None = None) -> Cost:
+def ours(
+    ratings: Path, *flags: object, work: dict = SAME_WORK, repeats: int = 1, env: dict | None = None, cap: int = 0
+) -> Cost:
+    """`cap` limits the address space, in bytes."""
     settings = [f"--{name}={value}" for name, value in work.items()]
-    return measure([ITEMCF, "run", ratings, "--output", STORE, *settings, *flags], STORE, repeats, env)
+    limit = ["prlimit", f"--as={cap}"] if cap else []
+    return measure([*limit, ITEMCF, "run", ratings, "--output", STORE, *settings, *flags], STORE, repeats, env)
 
 
 def peer(name: str, ratings: Path, repeats: int = 1) -> Cost:

@@ -146,7 +146,7 @@ def latency() -> None:
 
 def growth() -> None:
     for shape, variant in (("movies-2.5M", ""), ("movies-25M", ""), ("movies-100M", ""), ("shop-20M", "skewed")):
-        cost = ours(csv_of(shape, variant), work={} if variant else SAME_WORK)
+        cost = ours(csv_of(shape, variant), work={} if variant else SAME_WORK, cap=4 * 10**9)
         counters = manifest()["counters"]
         sizes = [
             sum(f.stat().st_size for f in (STORE / part).rglob("*") if f.is_file()) / 1e9 for part in ("work", "runs")

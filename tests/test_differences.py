@@ -1,7 +1,10 @@
 """Where we differ from Mahout on purpose, and other promises about the numbers."""
 
+import gc
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,3 +137,13 @@ def test_pearson_on_constant_ratings_says_why_it_found_nothing(tmp_path):
     assert why in itemcf("run", ratings, "-o", tmp_path / "a", "--profile", "mahout", *flags, ok=False).err
     assert why in itemcf("run", ratings, "-o", tmp_path / "b", *flags).err
     assert why in itemcf("itemsimilarity", "-i", ratings, "-o", tmp_path / "c", *flags).err
+
+
+def test_no_block_of_ratings_stays_mapped_after_its_task(tmp_path):
+    gc.disable()  # the command collects cycles rarely, so a block that one holds would count as memory for long
+    try:
+        run(tmp_path, random_events(), "--memory", "64KB")
+        mapped = Path("/proc/self/maps").read_text()
+    finally:
+        gc.enable()
+    assert not re.findall(rf"{tmp_path}/\S*/(?:events|users|weights|stripe|columns)-\S*", mapped)

@@ -80,15 +80,25 @@ def test_the_readmes_commands_in_a_clean_clone(clone, tmp_path, java):
     )
 
 
-def test_demo_and_up_from_a_git_url_and_from_a_wheel(clone, wheel, tmp_path, java):
-    programs = install(tmp_path, clone, f"itemcf[airflow] @ git+file://localhost{clone}")
+@pytest.fixture(scope="module")
+def with_airflow(clone, tmp_path_factory):
+    return install(tmp_path_factory.mktemp("installed"), clone, f"itemcf[airflow] @ git+file://localhost{clone}")
+
+
+@pytest.mark.parametrize("origin", ["git URL", "wheel"])
+def test_demo_and_up_once_installed(with_airflow, origin, wheel, tmp_path, java):
+    programs = with_airflow
+    if origin == "wheel":  # over the other, which spares installing Airflow again
+        call(programs / "pip", "install", "--quiet", "--force-reinstall", "--no-deps", wheel, cwd=tmp_path)
     printed = call(programs / "itemcf", "demo", cwd=tmp_path, env=NO_JAVA)
     assert "There is no Java 17+" in printed
     assert_demo_ran(printed, "the embedded engine")
     on_spark = ["run", "itemcf-demo/data/ratings.csv", "-o", "store", "--engine", "spark"]
     assert "needs Java 17" in call(programs / "itemcf", *on_spark, cwd=tmp_path, ok=False, env=NO_JAVA)
+    (tmp_path / "own.toml").write_text('store = "store"')
+    refused = call(programs / "itemcf", "up", "--config", "own.toml", cwd=tmp_path, ok=False, env=NO_JAVA)
+    assert 'set engine = "embedded"' in refused
 
-    call(programs / "pip", "install", "--quiet", "--force-reinstall", "--no-deps", wheel, cwd=tmp_path)
     with Services(tmp_path) as services:
         up, log = (
             services.start("up", [programs / "itemcf", "up", "--port", str(free_port())], ENV),

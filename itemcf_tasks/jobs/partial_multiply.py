@@ -34,15 +34,17 @@ def _pair(directory: str, budget: int, least: int, task: tuple[str, str, str]) -
     indptr, row_bytes = block["indptr"], 8 * np.diff(blocks.read(directory)["indptr"])
     most = max(indptr[-1] / least * 1.2, SLICE_PREFERENCES)
 
-    def cut(start: int, stop: int) -> dict[tuple[int, int], Array]:
+    slices: dict[tuple[int, int], Array] = {}
+    todo = [(0, len(block["ids"]))]
+    while todo:
+        start, stop = todo.pop()
         entries = slice(indptr[start], indptr[stop])
         items = block["items"][entries] if weights[entries].all() else block["items"][entries][weights[entries] != 0]
         needed = np.flatnonzero(tally(items, len(row_bytes))).astype(np.uint32)
         if stop - start <= 1 or (row_bytes[needed].sum() <= budget and entries.stop - entries.start <= most):
-            return {(start, stop): needed}
-        middle = int(np.clip(np.searchsorted(indptr, (entries.start + entries.stop) // 2), start + 1, stop - 1))
-        return cut(start, middle) | cut(middle, stop)
-
-    slices = cut(0, len(block["ids"]))
+            slices[start, stop] = needed
+        else:
+            middle = int(np.clip(np.searchsorted(indptr, (entries.start + entries.stop) // 2), start + 1, stop - 1))
+            todo += [(middle, stop), (start, middle)]
     blocks.write_parts(task[2], ({"items": needed} for needed in slices.values()))
     return list(slices)

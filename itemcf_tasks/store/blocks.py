@@ -26,10 +26,13 @@ def write_parts(uri: str, parts: Iterable[Mapping[str, Any]], durable: bool = Fa
     return uri
 
 
-def read(uri: str, part: int = 0) -> Block:
-    """Read-only arrays. A local file is mapped, so only the pages that are used are read."""
-    with pa.memory_map(uri) if files.is_local(uri) else files.open_file(uri) as source:
-        batch = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(part)
+def read(uri: str, part: int | None = None) -> Block:
+    """Read-only arrays. A whole local file is mapped, so only the pages that are used are read.
+
+    A part is copied, as mapping every file that a reducer reads from would take address space for all the data.
+    """
+    with pa.memory_map(uri) if files.is_local(uri) and part is None else files.open_file(uri) as source:
+        batch = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(part or 0)
     arrays = {name: batch[name].values for name in batch.schema.names}
     return {name: array if name.endswith(("ids", "titles")) else array.to_numpy() for name, array in arrays.items()}
 
