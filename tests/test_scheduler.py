@@ -202,6 +202,7 @@ def test_a_task_that_times_out_or_is_killed_leaves_no_process(stack, home):
     for is_killed in (False, True):
         stack.wait_until((home / "worker.pid").exists, "the stuck worker", 300)
         worker = psutil.Process(int((home / "worker.pid").read_text()))
+        assert worker.environ()["AWS_SESSION_TOKEN"] == "session-word-8471"
         jvm = next(parent for parent in worker.parents() if parent.name() == "java")
         step = servers.family(jvm.pid)
         (home / "worker.pid").unlink()

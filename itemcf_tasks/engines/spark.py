@@ -40,8 +40,8 @@ class SparkEngine(Engine):
         if self._is_connect:
             session = builder.remote(self._shared_session_url(package)).config(map=conf).create()
             session.release_session_on_close = False
-        elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has chosen the master and the properties
-            session = builder.getOrCreate()
+        elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has chosen the master and most properties
+            session = builder.config(map=conf).getOrCreate()
         else:
             require_java()
             master = self._master or "local[*]"

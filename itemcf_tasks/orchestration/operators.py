@@ -17,7 +17,6 @@ from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import Asset, BaseHook, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
-from airflow.sdk.log import mask_secret
 
 from itemcf_tasks.config import Deployment
 from itemcf_tasks.engines import Engine, open_engine
@@ -108,8 +107,6 @@ class JobOperator(SparkSubmitOperator):
                 "name, or choose the embedded engine"
             ) from None
         conf = self.deployment.spark.conf
-        for secret in [value for key, value in conf.items() if _SECRET.search(key) and isinstance(value, str)]:
-            mask_secret(secret)  # the provider logs its command, and hides only passwords and secrets
         if connection.conn_type == "spark_connect":
             url, measure = (
                 SparkConnectHook(self._conn_id).get_connection_url(),
@@ -117,9 +114,10 @@ class JobOperator(SparkSubmitOperator):
             )
             return self._here(order, open_engine("spark", url, conf, measure=measure))
         require_java()
-        self.conf = (
-            QUICK_CONF | (LOCAL_CONF if str(connection.host).startswith("local") and not connection.port else {}) | conf
-        )
+        # The command line is logged, and shows in `ps`, so the step is told its secrets in a private file.
+        secrets = {key: value for key, value in conf.items() if _SECRET.search(key)}
+        is_local = str(connection.host).startswith("local") and not connection.port
+        self.conf = QUICK_CONF | (LOCAL_CONF if is_local else {}) | {k: v for k, v in conf.items() if k not in secrets}
         # Not `env_vars`, which on Kubernetes never reach a driver in client mode.
         os.environ |= {
             "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", ""),
@@ -130,6 +128,7 @@ class JobOperator(SparkSubmitOperator):
         self.name, self.application = f"{self.dag_id}.{self.task_id}", str(Path(__file__).with_name("step.py"))
         with tempfile.TemporaryDirectory(prefix="itemcf-") as folder:
             Path(folder, "order.json").write_text(order.model_dump_json())
+            Path(folder, "secrets.json").write_text(json.dumps(secrets))
             self.application_args = [folder, str(os.getpid())]
             super().execute(context)
             values: dict[str, Any] = json.loads(Path(folder, "values.json").read_text())

@@ -71,8 +71,9 @@ def _end_with(task: int) -> None:
 def main(folder: str, task: str) -> None:
     threading.Thread(target=_end_with, args=[int(task)], daemon=True).start()
     order = Order.model_validate_json(Path(folder, "order.json").read_text())
+    secrets = json.loads(Path(folder, "secrets.json").read_text())
     try:
-        with open_engine("spark", measure=order.request.settings.similarity_classname) as engine:
+        with open_engine("spark", conf=secrets, measure=order.request.settings.similarity_classname) as engine:
             values = carry_out(order, engine)
     except ItemcfError as error:
         values = {"error": str(error)}
