@@ -66,7 +66,7 @@ def target(request, tmp_path):
     """A database's URL, and a way to connect to it."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/a.db", lambda: closing(
-            sqlite3.connect(tmp_path / "a.db", 30, isolation_level=None)
+            sqlite3.connect(tmp_path / "a.db", timeout=30, isolation_level=None)
         )
     url = request.getfixturevalue("postgres")
     return url, lambda: psycopg.connect(url, autocommit=True)
