@@ -72,8 +72,8 @@ def ours(
     return measure([*limit, ITEMCF, "run", ratings, "--output", STORE, *settings, *flags], STORE, repeats, env)
 
 
-def peer(name: str, ratings: Path, repeats: int = 1) -> Cost:
-    return measure([*PEER, name, ratings, answer_of(name)], answer_of(name), repeats)
+def peer(name: str, ratings: Path) -> Cost:
+    return measure([*PEER, name, ratings, answer_of(name)], answer_of(name))
 
 
 def answer_of(name: str) -> Path:

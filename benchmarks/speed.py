@@ -28,7 +28,7 @@ SPARK = ["--engine", "spark", "--master", "local[2]"]
 
 @cache
 def peer_cost(name: str, shape: str) -> Cost:
-    cost = peer(name, csv_of(shape), repeats=3 if name == "similaripy" else 1)
+    cost = peer(name, csv_of(shape))
     show(f"{shape}, {name}", cost)
     return cost
 
@@ -42,7 +42,9 @@ def check(name: str) -> str:
 
 def embedded() -> None:
     for shape, bar in (("movies-1M", 1), ("movies-25M", 2), ("shop-20M", 2)):
-        theirs, mine = peer_cost("similaripy", shape), ours(csv_of(shape), repeats=3)
+        turns = [(peer("similaripy", csv_of(shape)), ours(csv_of(shape))) for _ in range(3)]  # the machine drifts
+        theirs, mine = (statistics.median_low(costs) for costs in zip(*turns, strict=True))
+        show(f"{shape}, similaripy", theirs, "turns: " + ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b in turns))
         ratios = f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
         show(f"{shape}, itemcf", mine, ratios, check("similaripy"))
         show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
