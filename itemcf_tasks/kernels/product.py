@@ -11,7 +11,8 @@ from itemcf_tasks.kernels.compile import Array, Out, helper, inlined, prefetch
 # Adding anything but -0.0 to -0.0 changes its bits, which tells a sum that cancelled from one never begun.
 UNTOUCHED = -0.0
 _UNTOUCHED_BITS = -(2**63)
-_AHEAD, _PREFETCHED = 4, 256  # rows, and entries of each
+_AHEAD, _PREFETCHED = 6, 256  # rows, and entries of each
+_CACHED_SUMS = 1 << 17
 
 
 class Terms(NamedTuple):
@@ -70,11 +71,14 @@ def multiply(
         return collect(sums, width, work)
     for column in skip:
         sums[column] = 1.0
-    count = np.uint64(0)
+    count, last_entry = np.uint64(0), np.uint64(len(columns) - 1)
     for k in range(first, last):
         _fetch_ahead(terms, k, columns, values)
-        factor = terms.factors[k]
-        for p in range(np.uint64(terms.starts[k]), np.uint64(terms.stops[k])):
+        start, factor = np.uint64(terms.starts[k]), terms.factors[k]
+        onward = np.uint64(terms.starts[min(k + 2, len(terms.starts) - 1)]) - start  # to a row that is soon added
+        for p in range(start, np.uint64(terms.stops[k])):
+            if width > _CACHED_SUMS:
+                prefetch(sums, np.int64(columns[min(p + onward, last_entry)]))
             column = columns[p]
             total = sums[column]
             found[count] = column
