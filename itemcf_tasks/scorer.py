@@ -92,12 +92,13 @@ class Scorer:
         matrix = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32))
         matrix.columns[indptr[-2] :], matrix.values[indptr[-2] :] = self.prior_row
         magnitudes = np.empty(indptr[-1] if self.is_mean else 0, np.float32)  # the mean rule has no prior
+        read, paths, is_mean = self.read, self.files["rows"], self.is_mean  # through `self`, `_whole` would be a cycle
 
         def copy(stripe: int, low: int, high: int) -> None:
-            block, base = self.read(self.files["rows"][stripe]), directory["indptr"][directory["bounds"][stripe]]
+            block, base = read(paths[stripe]), directory["indptr"][directory["bounds"][stripe]]
             for name, target in (("columns", matrix.columns), ("values", matrix.values)):
                 copy_runs(block[name], starts[low:high] - base, lengths[low:high], target, indptr[low:high])
-            if self.is_mean:
+            if is_mean:
                 np.abs(matrix.values[indptr[low] : indptr[high]], out=magnitudes[indptr[low] : indptr[high]])
 
         row_of = np.zeros(len(self.item_ids), np.uint32)
@@ -109,15 +110,14 @@ class Scorer:
     def pairs(self, role: str, users: pa.Array) -> Pairs:
         """These users' items in the `excluded` or the `listed` pairs."""
         rows, items = [np.empty(0, np.uint32)], [np.empty(0, np.uint32)]
-        hashes = ids.hashes(users if role in self.files else users[:0])
-        for block in map(self.read, self.files[role] if len(hashes) else []):
-            low, high = (
-                np.searchsorted(block["hashes"], hashes.min()),
-                np.searchsorted(block["hashes"], hashes.max(), "right"),
-            )
-            found = ids.find(block["user_ids"][low:high], users)
-            rows.append(found[found >= 0].astype(np.uint32))
-            items.append(block["items"][low:high][found >= 0])
+        if role in self.files and len(users):
+            hashes = ids.hashes(users)
+            least, most = hashes.min(), hashes.max()
+            for block in map(self.read, self.files[role]):
+                low, high = np.searchsorted(block["hashes"], least), np.searchsorted(block["hashes"], most, "right")
+                found = ids.find(block["user_ids"][low:high], users)
+                rows.append(found[found >= 0].astype(np.uint32))
+                items.append(block["items"][low:high][found >= 0])
         row, item = np.concatenate(rows), np.concatenate(items)
         if role == "listed" and len(item):  # once each, and in the order in which they fill a short list
             places = np.arange(len(self.item_ids)) + len(self._trending)

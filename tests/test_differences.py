@@ -146,4 +146,4 @@ def test_no_block_of_ratings_stays_mapped_after_its_task(tmp_path):
         mapped = Path("/proc/self/maps").read_text()
     finally:
         gc.enable()
-    assert not re.findall(rf"{tmp_path}/\S*/(?:events|users|weights|stripe|columns)-\S*", mapped)
+    assert not re.findall(rf"{tmp_path}/\S*/(?:events|users|weights|stripe|columns|directory)-\S*", mapped)
