@@ -19,18 +19,18 @@ ROLES = {"filter_file": "excluded", "user_item_file": "listed", "items_file": "a
 
 
 def run(step: Step) -> Result:
-    given = {ROLES[name]: found for name, found in step.plan.side_files.items() if name in ROLES}
+    given = {name: found for name, found in step.plan.side_files.items() if name in ROLES}
     read = partial(_read, step.inputs["itemIDIndex"].file("index"), step.settings, step.folder)
-    written = dict(zip(given, step.engine.map(read, given.items()), strict=True))
+    written = {ROLES[name]: chunks for name, chunks in zip(given, step.engine.map(read, given.items()), strict=True)}
     names = {"excluded": "PAIRS_EXCLUDED", "listed": "PAIRS_ALLOWED", "allowed": "ITEMS_ALLOWED"}
     counters = {names[role]: sum(chunks.values()) for role, chunks in written.items()}
     return Result(counters, {role: list(chunks) for role, chunks in written.items()})
 
 
 def _read(index: str, settings: Settings, folder: str, task: tuple[str, list[Source]]) -> dict[str, int]:
-    role, found = task
+    name, found = task
     known, written = blocks.read(index)["ids"], dict[str, int]()
-    for chunk in read_list(found, ("item",) if role == "allowed" else ("user", "item"), settings):
+    for chunk in read_list(name, found, settings):
         items = ids.find(chunk["item"], known)
         block = {"items": items[items >= 0].astype(np.uint32)}
         if "user" in chunk:
@@ -38,5 +38,5 @@ def _read(index: str, settings: Settings, folder: str, task: tuple[str, list[Sou
             hashes = ids.hashes(users)
             order = np.argsort(hashes)
             block = {"items": block["items"][order], "user_ids": users.take(order), "hashes": hashes[order]}
-        written[blocks.write(f"{folder}/{role}-{len(written):05}.arrow", block)] = len(block["items"])
+        written[blocks.write(f"{folder}/{ROLES[name]}-{len(written):05}.arrow", block)] = len(block["items"])
     return written

@@ -17,7 +17,7 @@ from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.recency import newer_counts
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings import SIDE_FILES, Settings
+from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import blocks
 from itemcf_tasks.store.blocks import Block
 from itemcf_tasks.store.outputs import Result
@@ -29,9 +29,10 @@ def run(step: Step) -> Result:
     vectors, settings, sides = step.inputs["toUserVectors"], step.settings, step.plan.side_files
     everyone = served = vectors.files["users"]
     listed = None
-    if named := sides.get("users_file") or sides.get("user_item_file"):
-        roles = SIDE_FILES["users_file" if "users_file" in sides else "user_item_file"]
-        [listed] = step.engine.map(partial(_read_users, roles, settings, len(everyone), step.path("listed")), [named])
+    name = "users_file" if "users_file" in sides else "user_item_file"
+    if name in sides:
+        read = partial(_read_users, name, settings, len(everyone), step.path("listed"))
+        [listed] = step.engine.map(read, [sides[name]])
         served = step.paths("users", len(everyone))
     weights = step.paths("weights", len(everyone))
     counts = step.engine.map(
@@ -51,8 +52,8 @@ def run(step: Step) -> Result:
     return Result(counters, found, {"text_users": bool(text)})
 
 
-def _read_users(roles: tuple[str, ...], settings: Settings, count: int, target: str, found: list[Source]) -> str:
-    users = pc.unique(ids.concat(pc.unique(chunk["user"]) for chunk in read_list(found, roles, settings)))
+def _read_users(name: str, settings: Settings, count: int, target: str, found: list[Source]) -> str:
+    users = pc.unique(ids.concat(pc.unique(chunk["user"]) for chunk in read_list(name, found, settings)))
     homes = ids.block_of(ids.hashes(users), count)
     return blocks.write_parts(target, ({"ids": users.filter(homes == number)} for number in range(count)))
 

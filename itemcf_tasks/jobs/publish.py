@@ -109,7 +109,7 @@ def _write_similarities(index: str, stripes: dict[str, int], target: str) -> Non
 
 
 def _write_titles(catalog: list[Source], index: str, settings: Settings, target: str) -> None:
-    chunks = list(read_list(catalog, ("item", "title"), settings))
+    chunks = list(read_list("catalog", catalog, settings))
     items = ids.concat(chunk["item"] for chunk in chunks)
     titles = pa.chunked_array([chunk["title"] for chunk in chunks], pa.string()).combine_chunks()
     is_titled = np.asarray(pa.compute.not_equal(titles, ""))

@@ -98,7 +98,8 @@ def _day_orders(task: tuple[Layout, int]) -> set[bool | None]:
     return set()
 
 
-def _list_layouts(found: list[Source], roles: tuple[str, ...], settings: Settings) -> list[Layout]:
+def _list_layouts(name: str, found: list[Source], settings: Settings) -> list[Layout]:
+    roles = SIDE_FILES[name]
     wanted = Wanted(roles, is_lenient=roles == ("user", "item"))
     return settle({source: source.uri for source in found}, wanted, settings)
 
@@ -107,18 +108,17 @@ def describe_lists(side_files: dict[str, list[Source]], settings: Settings) -> l
     lines = (
         f"{name}: {layout.describe(is_ratings=False)}"
         for name, found in side_files.items()
-        for layout in _list_layouts(found, SIDE_FILES[name], settings)
+        for layout in _list_layouts(name, found, settings)
     )
     return list(dict.fromkeys(lines))
 
 
-def read_list(found: list[Source], roles: tuple[str, ...], settings: Settings) -> Iterator[dict[str, pa.Array]]:
-    """The columns of a users, items, pairs or catalogue file, a chunk at a time. It may have no bad rows."""
-    layouts = _list_layouts(found, roles, settings)
-    for layout in layouts:
+def read_list(name: str, found: list[Source], settings: Settings) -> Iterator[dict[str, pa.Array]]:
+    """The columns of the side file that this setting names, a chunk at a time. It may have no bad rows."""
+    for layout in _list_layouts(name, found, settings):
         piece, report = Piece(layout, None, 0), Report()
         for table in read_piece(piece, settings.block_ratings, Rules(None, 0, 1), report):
-            columns = {role: table[role].combine_chunks() for role in roles}
+            columns = {role: table[role].combine_chunks() for role in SIDE_FILES[name]}
             yield {role: cells if role == "title" else _decoded(cells) for role, cells in columns.items()}
         locate_faults([(piece, report)], allowed=None)
     for source in filter(has_changed, found):
