@@ -10,8 +10,10 @@ from itemcf_tasks.store.outputs import Output
 
 def finish(plan: Plan, run: Output, engine: Engine) -> Entry:
     entry = publishing.serve(plan, run)
+    if not plan.settings.output_path_for_similarity_matrix:
+        return entry
     written, served = None, ledger.served(ledger.read(plan.store))
-    if plan.settings.output_path_for_similarity_matrix and served and served.run == entry.run:
+    if served and served.run == entry.run:
         while served != written:  # whoever writes last looks again, as a newer run may have been published meanwhile
             write_matrix_text(plan, outputs.published(f"{plan.store}/{served.folder}"), engine)
             written, served = served, ledger.choose(plan.store)
