@@ -12,6 +12,7 @@ from itemcf_tasks.orchestration.processes import free_port
 from itemcf_tasks.orchestration.stack import Stack
 from itemcf_tasks.sample import write_sample
 from tests.explorer import stores
+from tests.stores.archives import ARCHIVES, unpack
 
 CONFIG = """
 engine = "embedded"
@@ -26,6 +27,8 @@ store = "shop"
 store = "big"
 [recommenders.empty]
 store = "empty"
+[recommenders.earlier]
+store = "format-1/store"
 """
 PASSWORDS = {name: os.urandom(12).hex() for name in ("admin", "shopkeeper", "outsider")}
 
@@ -36,6 +39,7 @@ def folder(tmp_path_factory):
     write_sample(folder / "data")
     stores.make_shop(folder)
     stores.make_big(folder)
+    unpack(ARCHIVES[0], folder / "format-1")
     (folder / "itemcf.toml").write_text(CONFIG)
     return folder
 
@@ -56,7 +60,7 @@ def airflow(folder):
     }
     with Stack(home, folder / "itemcf.toml", port, env) as stack:
         stack.start_airflow()
-        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 4, "the DAGs to be parsed")
+        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 5, "the DAGs to be parsed")
         yield url
 
 
