@@ -24,7 +24,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 
 docs: .venv/ready
-	$(BIN)/python -m itemcf_tasks.manual > docs/settings.md
+	$(BIN)/python -m itemcf_tasks.cli.manual > docs/settings.md
 
 # The peers pin other versions of Arrow and pandas than we do, so they get an environment of their own.
 .bench/peers/ready: benchmarks/peers.txt

@@ -14,10 +14,10 @@ from benchmarks.measuring import answer_of, peer
 from itemcf_tasks import ids
 from itemcf_tasks.cli.report import print_table
 from itemcf_tasks.engines import open_engine
-from itemcf_tasks.evaluation import metrics
 from itemcf_tasks.evaluation.judging import Judge, baselines
 from itemcf_tasks.evaluation.splits import Split, hold_out
 from itemcf_tasks.evaluation.tuning import tune
+from itemcf_tasks.ranking import metrics
 from itemcf_tasks.settings import Settings
 
 PEERS = ("implicit-cosine", "implicit-tfidf", "implicit-bm25", "similaripy-cosine", "similaripy-rp3beta")

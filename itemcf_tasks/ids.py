@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.kernels.digits import parse_integers
 from itemcf_tasks.kernels.hashing import hash_texts
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.sparse import row_sums
 from itemcf_tasks.settings import MEASURES, Settings
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
 from tests.support import MAHOUT_SUM, itemcf, manifest, random_events, run, scores, table, write
 
 JAVA_COSINE = "org.apache.mahout.math.hadoop.similarity.cooccurrence.measures.CosineSimilarity"

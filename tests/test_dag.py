@@ -9,11 +9,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from itemcf_tasks.config import Deployment
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import free_port
 from itemcf_tasks.orchestration.stack import AIRFLOW, Stack, shipped
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings.config import Deployment
 from tests.support import MAHOUT_SUM, assert_same, random_events, run, table, write
 
 DAG_FILE = str(shipped("dags") / "itemcf_dag.py")

@@ -14,7 +14,7 @@ from pyarrow import fs
 
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.orchestration.processes import Services, end_tree, free_port, is_listening
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
 from tests import servers
 from tests.support import ITEMCF, assert_same, itemcf, random_events, run, runs, table, write
 

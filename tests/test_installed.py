@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from itemcf_tasks.orchestration.processes import Services, free_port
-from itemcf_tasks.pipeline import JOBS
-from itemcf_tasks.sample import write_sample
+from itemcf_tasks.orchestration.sample import write_sample
+from itemcf_tasks.pipeline.graph import JOBS
 from tests import servers
 from tests.test_manual import ROOT, commands
 

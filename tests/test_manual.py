@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from itemcf_tasks import config
-from itemcf_tasks.manual import settings_page
-from itemcf_tasks.sample import write_sample
+from itemcf_tasks.cli.manual import settings_page
+from itemcf_tasks.orchestration.sample import write_sample
+from itemcf_tasks.settings import config
 from tests.support import itemcf
 
 ROOT = Path(__file__).parent.parent

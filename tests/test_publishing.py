@@ -12,11 +12,11 @@ import pytest
 from itemcf_tasks.engines import open_engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.lookup import Store
-from itemcf_tasks.pipeline import JOBS
-from itemcf_tasks.plan import Request, make_plan
-from itemcf_tasks.runner import run_job, run_jobs
+from itemcf_tasks.pipeline import cleanup, publishing
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.pipeline.plan import Request, make_plan
+from itemcf_tasks.pipeline.runner import run_job, run_jobs
 from itemcf_tasks.settings import make_settings
-from itemcf_tasks.store import cleanup, publishing
 from tests.support import DAY, JANUARY, assert_same, itemcf, manifest, random_events, run, runs, table, write
 
 EVENTS = random_events()

@@ -9,12 +9,12 @@ import tomli_w
 
 from itemcf_tasks.cli.flags import Parser, positive
 from itemcf_tasks.cli.report import print_table, say
-from itemcf_tasks.config import absolute
 from itemcf_tasks.engines.java import has_java
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import free_port
+from itemcf_tasks.orchestration.sample import write_sample
 from itemcf_tasks.orchestration.stack import AIRFLOW, USER, Stack
-from itemcf_tasks.sample import write_sample
+from itemcf_tasks.settings.config import absolute
 
 STATES = (
     "SELECT task_id, state, duration FROM task_instance WHERE run_id = (SELECT run_id FROM dag_run ORDER BY id DESC)"

@@ -16,10 +16,10 @@ import tomli_w
 from itemcf_tasks.cli import flags
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import print_table, say
-from itemcf_tasks.config import absolute
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import OPERATIONAL, Settings
+from itemcf_tasks.settings.config import absolute
 
 if TYPE_CHECKING:
     from itemcf_tasks.evaluation.splits import Split

@@ -9,9 +9,9 @@ from typing import Any
 
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import say
-from itemcf_tasks.config import absolute
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings.config import absolute
 
 RESULTS = ("recommendations", "similarities")
 
@@ -70,8 +70,8 @@ def export(parser: Parser, arguments: list[str]) -> None:
 def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
     """From the chosen run, or else the served one, or else the last that was started."""
     from itemcf_tasks.export.views import VIEWS
-    from itemcf_tasks.plan import saved_plans
-    from itemcf_tasks.runner import required
+    from itemcf_tasks.pipeline.plan import saved_plans
+    from itemcf_tasks.pipeline.runner import required
     from itemcf_tasks.store import ledger
 
     wanted = options.run or ""

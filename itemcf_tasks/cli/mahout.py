@@ -9,9 +9,9 @@ from contextlib import ExitStack, redirect_stdout
 from itemcf_tasks.cli import flags
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import run_with_progress, say
-from itemcf_tasks.config import absolute
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import Settings, make_settings, section_of
+from itemcf_tasks.settings.config import absolute
 
 HADOOP_PROPERTIES = {
     "mapred.input.dir": "--input",
@@ -58,9 +58,10 @@ def _parse(parser: Parser, arguments: list[str]) -> argparse.Namespace:
 
 def _run(options: argparse.Namespace, last_job: str) -> None:
     from itemcf_tasks.export import mahout
-    from itemcf_tasks.plan import Request, make_plan
-    from itemcf_tasks.runner import committed, required
-    from itemcf_tasks.store import files, publishing
+    from itemcf_tasks.pipeline import publishing
+    from itemcf_tasks.pipeline.plan import Request, make_plan
+    from itemcf_tasks.pipeline.runner import committed, required
+    from itemcf_tasks.store import files
 
     deployment = flags.deployment_of(options)
     given = deployment.settings | flags.given_settings(options)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from itemcf_tasks.engines import Engine
-    from itemcf_tasks.plan import Plan
-    from itemcf_tasks.runner import Done
+    from itemcf_tasks.pipeline.plan import Plan
+    from itemcf_tasks.pipeline.runner import Done
     from itemcf_tasks.store.outputs import Output
 
 _MATCHES = {
@@ -38,7 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def run_with_progress(plan: Plan, engine: Engine, until: str = "publish") -> dict[str, Output]:
     """Run the jobs, saying which is under way, and end with their table."""
-    from itemcf_tasks.runner import run_jobs
+    from itemcf_tasks.pipeline.runner import run_jobs
 
     finished: list[Done] = []
     for done in run_jobs(plan, engine, until, lambda job: say(f"[phase {job.phase}] {job.name}")):

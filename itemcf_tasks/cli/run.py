@@ -3,8 +3,8 @@
 from itemcf_tasks.cli import flags
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import run_with_progress, say
-from itemcf_tasks.config import absolute
 from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.settings.config import absolute
 
 
 def run(parser: Parser, arguments: list[str]) -> None:
@@ -22,10 +22,11 @@ def run(parser: Parser, arguments: list[str]) -> None:
     if not (store := options.output or deployment.store):
         raise ItemcfError("say where the results go, with --output STORE")
 
-    from itemcf_tasks.finishing import finish, write_matrix_text
-    from itemcf_tasks.plan import Request, make_plan
-    from itemcf_tasks.runner import committed
-    from itemcf_tasks.store import ledger, publishing
+    from itemcf_tasks.api.finishing import finish, write_matrix_text
+    from itemcf_tasks.pipeline import publishing
+    from itemcf_tasks.pipeline.plan import Request, make_plan
+    from itemcf_tasks.pipeline.runner import committed
+    from itemcf_tasks.store import ledger
 
     request = Request(
         input=inputs, store=store, settings=settings, as_of=options.as_of, trial=options.trial, force=options.force

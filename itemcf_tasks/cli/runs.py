@@ -4,7 +4,8 @@ import json
 
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import print_table, say
-from itemcf_tasks.store import layout, ledger, outputs, publishing
+from itemcf_tasks.pipeline import publishing
+from itemcf_tasks.store import layout, ledger, outputs
 
 
 def runs(parser: Parser, arguments: list[str]) -> None:

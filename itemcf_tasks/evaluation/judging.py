@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.evaluation import metrics
 from itemcf_tasks.evaluation.splits import Split, for_clean_events
-from itemcf_tasks.kernels.compile import Array
-from itemcf_tasks.pipeline import JOBS
-from itemcf_tasks.plan import Request, make_plan
-from itemcf_tasks.runner import run_jobs
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.pipeline.plan import Request, make_plan
+from itemcf_tasks.pipeline.runner import run_jobs
+from itemcf_tasks.ranking import metrics
 from itemcf_tasks.settings import MAHOUT_PROFILE, Settings
 from itemcf_tasks.store import files, layout
 from itemcf_tasks.store.outputs import Output

@@ -12,9 +12,9 @@ from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.views import VIEWS
 from itemcf_tasks.kernels.hashing import hash_pairs
-from itemcf_tasks.plan import Request, make_plan
-from itemcf_tasks.ratings.times import from_micros
-from itemcf_tasks.runner import run_job
+from itemcf_tasks.moments import from_micros
+from itemcf_tasks.pipeline.plan import Request, make_plan
+from itemcf_tasks.pipeline.runner import run_job
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import files
 

@@ -8,9 +8,9 @@ import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
 from itemcf_tasks import ids
-from itemcf_tasks.evaluation import metrics
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.evaluation.judging import Judge
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.ranking import metrics
 from itemcf_tasks.settings import Settings
 
 FEWEST_USERS = 50

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itemcf_tasks import ids
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.text import as_bytes, joined
-from itemcf_tasks.store import blocks, files, tables
+from itemcf_tasks.store import files, tables
 
 PAIRS_A_PART = 4_000_000
 OUR_MARK = ".itemcf"  # in a folder that every run replaces

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from itemcf_tasks.spreadsheet import column_as_text
+from itemcf_tasks.store.spreadsheet import column_as_text
 
 
 def joined(*parts: pa.Array | str) -> pa.Array:

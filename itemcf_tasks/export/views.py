@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.jobs.publish import similarity_tables
-from itemcf_tasks.scorer import rows_and_ranks
-from itemcf_tasks.store import blocks, tables
-from itemcf_tasks.store.blocks import Block
+from itemcf_tasks.ranking.scorer import rows_and_ranks
+from itemcf_tasks.store import tables
 from itemcf_tasks.store.outputs import Output
 
 Outputs = Callable[[str], Output]  # by job

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import Csr
-from itemcf_tasks.scorer import Scorer
-from itemcf_tasks.store import blocks, tables
+from itemcf_tasks.ranking.scorer import Scorer
+from itemcf_tasks.store import tables
 from itemcf_tasks.store.outputs import Result
 
 

@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.best import floor_key, new_lists, offer_rows, ranked, sift_buffer
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Output, Result
 
 

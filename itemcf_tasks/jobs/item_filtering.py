@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from itemcf_tasks import ids
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Result
 
 ROLES = {"filter_file": "excluded", "user_item_file": "listed", "items_file": "allowed"}

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.compile import Array
-from itemcf_tasks.store import blocks, files
+from itemcf_tasks.store import files
 from itemcf_tasks.store.outputs import Result
 
 FAN_IN = 8

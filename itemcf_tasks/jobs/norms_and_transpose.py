@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.sparse import Csr, offsets, places_of, scatter, split, tally
 from itemcf_tasks.measures import ItemVectors, Measure, load_measure
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Output, Result
 
 TREND_FLOOR = 0.05  # so that an item without recent events keeps some weight

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.norms_and_transpose import weigh
 from itemcf_tasks.jobs.step import Step
@@ -18,7 +19,6 @@ from itemcf_tasks.kernels.similarity import Norms, compare, finisher, new_band
 from itemcf_tasks.kernels.sparse import Csr, stack
 from itemcf_tasks.measures import load_measure
 from itemcf_tasks.settings import MEASURES, Settings
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Output, Result
 
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.sparse import tally
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Result
 
 SLICES = 8  # of all the users, at least, so that small data uses several cores too

@@ -5,10 +5,10 @@ The rows themselves need no change. The directory says where each starts, as if 
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.sparse import offsets
-from itemcf_tasks.store import blocks
 from itemcf_tasks.store.outputs import Result
 
 

@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.jobs.to_user_vectors import take_users
 from itemcf_tasks.kernels.best import keep_largest
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.recency import newer_counts
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks
-from itemcf_tasks.store.blocks import Block
 from itemcf_tasks.store.outputs import Result
 
 OLD_WEIGHT = 0.02  # what even the oldest item keeps

@@ -14,15 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from itemcf_tasks import ids
-from itemcf_tasks.evaluation.backtest import backtest
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import Csr, split
+from itemcf_tasks.moments import from_micros
+from itemcf_tasks.pipeline import publishing
+from itemcf_tasks.ranking.backtest import backtest
+from itemcf_tasks.ranking.scorer import rows_and_ranks
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.ratings.times import from_micros
-from itemcf_tasks.scorer import rows_and_ranks
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks, files, ledger, publishing, tables
+from itemcf_tasks.store import files, ledger, tables
 from itemcf_tasks.store.outputs import Result
 
 

@@ -17,19 +17,21 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import split, tally
+from itemcf_tasks.moments import from_micros, to_micros
 from itemcf_tasks.ratings import formats, sources
 from itemcf_tasks.ratings.cleaning import Rules
 from itemcf_tasks.ratings.columns import ratings_wanted
 from itemcf_tasks.ratings.formats import BYTES_A_ROW, Fault, Piece
 from itemcf_tasks.ratings.layout import Layout, settle
 from itemcf_tasks.ratings.reading import Report, locate_faults, read_piece, settle_day_order
-from itemcf_tasks.ratings.times import EARLIEST, from_micros, to_micros
-from itemcf_tasks.spreadsheet import as_text
-from itemcf_tasks.store import blocks, files
+from itemcf_tasks.ratings.times import EARLIEST
+from itemcf_tasks.store import files
 from itemcf_tasks.store.outputs import Result
+from itemcf_tasks.store.spreadsheet import as_text
 
 
 @dataclass(frozen=True)

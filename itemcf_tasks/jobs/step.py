@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from itemcf_tasks.engines import Engine
-from itemcf_tasks.plan import Plan
+from itemcf_tasks.pipeline.plan import Plan
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.store.outputs import Output
 

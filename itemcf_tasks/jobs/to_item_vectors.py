@@ -9,14 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.best import keep_largest
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.hashing import hash_pairs
 from itemcf_tasks.kernels.sparse import Csr, compress, copy_runs, offsets, split, transpose
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks, files
-from itemcf_tasks.store.blocks import Block
+from itemcf_tasks.store import files
 from itemcf_tasks.store.outputs import Result
 
 HEAD_ITEMS = 16384

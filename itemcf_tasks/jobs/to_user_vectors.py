@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels import vectors
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.sparse import group, positions, tally
-from itemcf_tasks.ratings.times import DAY
+from itemcf_tasks.moments import DAY
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import blocks, files
-from itemcf_tasks.store.blocks import Block
+from itemcf_tasks.store import files
 from itemcf_tasks.store.outputs import Result
 
 

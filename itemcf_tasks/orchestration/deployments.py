@@ -7,11 +7,10 @@ from pathlib import Path
 import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable
 
-from itemcf_tasks import config
-from itemcf_tasks.config import Deployment
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.form import form_fields
-from itemcf_tasks.settings import make_settings
+from itemcf_tasks.settings import config, make_settings
+from itemcf_tasks.settings.config import Deployment
 
 ABOUT = """Item-based collaborative filtering, one task for each of Mahout's jobs.
 

@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 
 from airflow.sdk import Param
 
-from itemcf_tasks.config import Deployment, absolute
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import (
     MAHOUT_PROFILE,
@@ -22,6 +21,7 @@ from itemcf_tasks.settings import (
     setting_name,
     unknown_name,
 )
+from itemcf_tasks.settings.config import Deployment, absolute
 
 RUN_FIELDS = ("input", "as_of", "engine", "publish", "force")
 DEPLOYMENT_ONLY = (
@@ -120,7 +120,7 @@ def read_form(deployment: Deployment, posted: Mapping[str, Any]) -> tuple[dict[s
 
 
 def _in_data_folder(deployment: Deployment, name: str, path: Any) -> str:
-    from itemcf_tasks.ratings import sources  # brings in Arrow, which parsing the DAG does without
+    from itemcf_tasks.ratings import sources
 
     if not (folder := deployment.data_folder):
         raise ItemcfError(f"{name} names a file, which needs a `data_folder` in the deployment's configuration")

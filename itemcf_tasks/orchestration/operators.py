@@ -18,13 +18,13 @@ from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOpe
 from airflow.sdk import Asset, BaseHook, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
 
-from itemcf_tasks.config import Deployment
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.engines.java import LOCAL_CONF, QUICK_CONF, require_java
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.form import read_form, run_date
 from itemcf_tasks.orchestration.link import ExplorerLink
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings.config import Deployment
 
 if TYPE_CHECKING:
     from itemcf_tasks.orchestration.step import Order
@@ -70,7 +70,7 @@ class JobOperator(SparkSubmitOperator):
             raise AirflowSkipException("the run's phases or settings leave this job out")
 
         from itemcf_tasks.orchestration.step import Order
-        from itemcf_tasks.plan import Request
+        from itemcf_tasks.pipeline.plan import Request
         from itemcf_tasks.store import files
 
         plan = context["ti"].xcom_pull(task_ids="readRatings", key="plan") if job.reads else None

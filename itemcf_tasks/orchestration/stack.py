@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from itemcf_tasks import config
 from itemcf_tasks.engines.java import LOCAL_CONF, QUICK_CONF
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import Services, free_port, is_listening
+from itemcf_tasks.settings import config
 
 AIRFLOW = [sys.executable, "-m", "airflow"]
 USER = "admin"

@@ -12,13 +12,13 @@ from typing import Any
 import psutil
 from pydantic import BaseModel
 
+from itemcf_tasks.api.finishing import finish, write_matrix_text
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.finishing import finish, write_matrix_text
 from itemcf_tasks.orchestration.processes import end_tree, is_alive
-from itemcf_tasks.pipeline import JOBS
-from itemcf_tasks.plan import Request, load_plan, make_plan
-from itemcf_tasks.runner import run_job
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.pipeline.plan import Request, load_plan, make_plan
+from itemcf_tasks.pipeline.runner import run_job
 from itemcf_tasks.store import ledger
 
 

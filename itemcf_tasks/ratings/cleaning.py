@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itemcf_tasks import ids
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.moments import to_micros
 from itemcf_tasks.ratings import numbers, times
 from itemcf_tasks.ratings.formats import Fault, Raw
 from itemcf_tasks.ratings.layout import TEXT, Layout
@@ -63,7 +64,7 @@ def clean(raw: Raw, layout: Layout, rules: Rules) -> Cleaned:
     if "time" in table.column_names:
         columns["time"] = _times(table["time"], layout, rules, checks)
     elif day := layout.source.day:
-        columns["time"] = np.full(size, times.to_micros(datetime.combine(day, time(), ZoneInfo(layout.times.zone))))
+        columns["time"] = np.full(size, to_micros(datetime.combine(day, time(), ZoneInfo(layout.times.zone))))
 
     is_blank = is_header | (
         is_missing & _is_blank(table) if layout.format == TEXT and is_missing.any() else False

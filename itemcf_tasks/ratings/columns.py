@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.ratings import numbers, times
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings.reading import ReadingSettings
 
 FLAGS = {role: f"--{role}-column" for role in ("user", "item", "time", "event")} | {"value": "--rating-column"}
 _ID = "(s|ids?|no|num|number|key|code|idx|uuid)?"
@@ -47,7 +47,7 @@ class Wanted:
     third_is_value: bool = False  # even where its numbers could be epoch times
 
 
-def ratings_wanted(settings: Settings, third_is_value: bool) -> Wanted:
+def ratings_wanted(settings: ReadingSettings, third_is_value: bool) -> Wanted:
     given = {
         "user": settings.user_column,
         "item": settings.item_column,

@@ -17,7 +17,7 @@ from itemcf_tasks.ratings.dialect import SAMPLE_ROWS, Dialect, sniff
 from itemcf_tasks.ratings.numbers import ValueRules
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.ratings.times import TimeRules
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings.reading import ReadingSettings
 from itemcf_tasks.store import files
 
 TEXT, PARQUET, JSON_LINES = "delimited text", "Parquet", "JSON Lines"
@@ -62,7 +62,7 @@ class Layout:
         return f"{', '.join(words)}; {', '.join(roles)}"
 
 
-def settle(paths: dict[Source, str], wanted: Wanted, settings: Settings) -> list[Layout]:
+def settle(paths: dict[Source, str], wanted: Wanted, settings: ReadingSettings) -> list[Layout]:
     """The layouts of the files that hold anything. A file without a header follows the first of its folder."""
 
     def one(source: Source) -> Layout | None:
@@ -101,7 +101,9 @@ def _check_alike(first: Layout, other: Layout, wanted: Wanted) -> None:
         raise ItemcfError(f"only one of {both} has a header, and it does not start with user and item: give both one")
 
 
-def _settle(source: Source, path: str, wanted: Wanted, settings: Settings, first: Layout | None) -> Layout | None:
+def _settle(
+    source: Source, path: str, wanted: Wanted, settings: ReadingSettings, first: Layout | None
+) -> Layout | None:
     with files.open_file(path) as file:
         is_parquet = file.read(4) == b"PAR1"
     sample = b"" if is_parquet else text.sample(path, settings.encoding)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.arrays import Array
 
 LARGEST = 1e15
 _GROUPED = r"[1-9]\d{0,2}(%s\d{3})+"

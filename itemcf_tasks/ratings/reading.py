@@ -16,7 +16,7 @@ from itemcf_tasks.ratings.formats import Fault, Piece
 from itemcf_tasks.ratings.layout import PARQUET, Layout, settle
 from itemcf_tasks.ratings.sources import Source, has_changed
 from itemcf_tasks.ratings.text import Unreadable
-from itemcf_tasks.settings import SIDE_FILES, Settings
+from itemcf_tasks.settings.reading import SIDE_FILES, ReadingSettings, SideFileSettings
 
 
 @dataclass
@@ -98,13 +98,13 @@ def _day_orders(task: tuple[Layout, int]) -> set[bool | None]:
     return set()
 
 
-def _list_layouts(name: str, found: list[Source], settings: Settings) -> list[Layout]:
+def _list_layouts(name: str, found: list[Source], settings: SideFileSettings) -> list[Layout]:
     roles = SIDE_FILES[name]
     wanted = Wanted(roles, is_lenient=roles == ("user", "item"))
-    return settle({source: source.uri for source in found}, wanted, settings)
+    return settle({source: source.uri for source in found}, wanted, ReadingSettings(encoding=settings.encoding))
 
 
-def describe_lists(side_files: dict[str, list[Source]], settings: Settings) -> list[str]:
+def describe_lists(side_files: dict[str, list[Source]], settings: SideFileSettings) -> list[str]:
     lines = (
         f"{name}: {layout.describe(is_ratings=False)}"
         for name, found in side_files.items()
@@ -113,7 +113,7 @@ def describe_lists(side_files: dict[str, list[Source]], settings: Settings) -> l
     return list(dict.fromkeys(lines))
 
 
-def read_list(name: str, found: list[Source], settings: Settings) -> Iterator[dict[str, pa.Array]]:
+def read_list(name: str, found: list[Source], settings: SideFileSettings) -> Iterator[dict[str, pa.Array]]:
     """The columns of the side file that this setting names, a chunk at a time. It may have no bad rows."""
     for layout in _list_layouts(name, found, settings):
         piece, report = Piece(layout, None, 0), Report()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.moments import DAY, to_micros
 
-SECOND, DAY = 10**6, 86400 * 10**6
+SECOND = 10**6
 UNREADABLE = np.iinfo(np.int64).min
 EARLIEST = -25567 * DAY  # 1900; anything earlier is a placeholder
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -34,14 +35,6 @@ class TimeRules:
     zone: str = "UTC"
     format: str | None = None
     day_first: bool | None = None
-
-
-def to_micros(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(microseconds=1)
-
-
-def from_micros(micros: int) -> datetime:
-    return EPOCH + timedelta(microseconds=micros)
 
 
 def looks_like_date(text: str) -> bool:

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from itemcf_tasks.orchestration.processes import free_port
+from itemcf_tasks.orchestration.sample import write_sample
 from itemcf_tasks.orchestration.stack import Stack
-from itemcf_tasks.sample import write_sample
 from tests.explorer import stores
 from tests.stores.archives import ARCHIVES, unpack
 

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
-from itemcf_tasks.kernels.compile import Array
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.kernels.sparse import positions
-from itemcf_tasks.store import blocks, tables
+from itemcf_tasks.store import tables
 from itemcf_tasks.store.outputs import Output
 
 

@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from itemcf_tasks import ids
-from itemcf_tasks.config import absolute
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.kernels.sparse import Csr
-from itemcf_tasks.ratings.times import from_micros
-from itemcf_tasks.scorer import Scorer
-from itemcf_tasks.store import blocks, files, layout, ledger, outputs
-from itemcf_tasks.store.blocks import Block
+from itemcf_tasks.moments import from_micros
+from itemcf_tasks.ranking.scorer import Scorer
+from itemcf_tasks.settings.config import absolute
+from itemcf_tasks.store import files, layout, ledger, outputs
 
 Id = int | str
 

@@ -3,9 +3,9 @@
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
-from itemcf_tasks.config import Deployment, ExportConfig, SparkConfig
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
 from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, section_of
+from itemcf_tasks.settings.config import Deployment, ExportConfig, SparkConfig
 
 INTRODUCTION = """# Settings
 

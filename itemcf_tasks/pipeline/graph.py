@@ -58,7 +58,7 @@ JOBS = dict(
             "normsAndTranspose",
             1,
             "toItemVectors",
-            "similarity_classname user_damping item_damping neighbour_damping shrinkage trend_boost",
+            "similarity_classname measure_options user_damping item_damping neighbour_damping shrinkage trend_boost",
             "Weigh the ratings for the measure, and take each item's norm.",
         ),
         _job(

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.pipeline import JOBS, Job, lineage
-from itemcf_tasks.plan import Plan, measure_code
+from itemcf_tasks.pipeline.graph import JOBS, Job, lineage
+from itemcf_tasks.pipeline.plan import Plan, measure_code
 from itemcf_tasks.store import outputs
 from itemcf_tasks.store.outputs import Output
 

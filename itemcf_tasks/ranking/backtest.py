@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from itemcf_tasks.evaluation import metrics
-from itemcf_tasks.ratings.times import to_micros
-from itemcf_tasks.store import blocks, tables
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.moments import to_micros
+from itemcf_tasks.ranking import metrics
+from itemcf_tasks.store import tables
 from itemcf_tasks.store.ledger import Entry
 from itemcf_tasks.store.outputs import Output
 

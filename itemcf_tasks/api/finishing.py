@@ -1,9 +1,10 @@
 """What follows the last job, from the command line and from the DAG alike."""
 
 from itemcf_tasks.engines import Engine
-from itemcf_tasks.plan import Plan
-from itemcf_tasks.runner import required
-from itemcf_tasks.store import ledger, outputs, publishing
+from itemcf_tasks.pipeline import publishing
+from itemcf_tasks.pipeline.plan import Plan
+from itemcf_tasks.pipeline.runner import required
+from itemcf_tasks.store import ledger, outputs
 from itemcf_tasks.store.ledger import Entry
 from itemcf_tasks.store.outputs import Output
 
@@ -23,7 +24,7 @@ def finish(plan: Plan, run: Output, engine: Engine) -> Entry:
 def write_matrix_text(plan: Plan, matrix: Output, engine: Engine) -> None:
     """Honour `output_path_for_similarity_matrix`, from a run or from asMatrix's output."""
     if (folder := plan.settings.output_path_for_similarity_matrix) and not plan.trial:
-        from itemcf_tasks.export.mahout import refresh_similarities  # brings in Numba
+        from itemcf_tasks.export.mahout import refresh_similarities
 
         index = (matrix if "index" in matrix.files else required(plan, "itemIDIndex")).file("index")
         refresh_similarities(index, matrix.files["rows"], folder, engine)

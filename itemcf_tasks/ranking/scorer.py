@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.kernels import scoring
 from itemcf_tasks.kernels.best import floor_key, sift_buffer
-from itemcf_tasks.kernels.compile import Array
 from itemcf_tasks.kernels.product import Terms, new_workspace
 from itemcf_tasks.kernels.scoring import Neighbours, Pairs, Recommended
 from itemcf_tasks.kernels.sparse import Csr, copy_runs, group, offsets
-from itemcf_tasks.store import blocks
-from itemcf_tasks.store.blocks import Block
 
 PRIOR_ITEMS = 100
 _SOURCES = pa.array(["similar", "trending"])

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from itemcf_tasks.pipeline import JOBS
-from itemcf_tasks.plan import Plan, saved_plans
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.pipeline.plan import Plan, saved_plans
 from itemcf_tasks.store import files, layout, ledger, outputs
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.pipeline import JOBS
+from itemcf_tasks.pipeline.graph import JOBS
 from itemcf_tasks.ratings import sources
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings import MEASURES, SIDE_FILES, Settings
@@ -114,7 +114,7 @@ def make_plan(request: Request, engine: Engine) -> Plan:
 def _lists_read(side_files: dict[str, list[Source]], settings: Settings) -> list[str]:
     if not side_files:
         return []
-    from itemcf_tasks.ratings.reading import describe_lists  # brings in Numba
+    from itemcf_tasks.ratings.reading import describe_lists
 
     return describe_lists(side_files, settings)
 
@@ -122,7 +122,7 @@ def _lists_read(side_files: dict[str, list[Source]], settings: Settings) -> list
 def measure_code(settings: Settings) -> str | None:
     if settings.similarity_classname in MEASURES:
         return None
-    from itemcf_tasks.measures import load_measure  # brings in Numba
+    from itemcf_tasks.measures import load_measure
 
     return _digest(Path(inspect.getfile(type(load_measure(settings)))).read_text())
 

@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.plan import Plan
+from itemcf_tasks.pipeline import cleanup
+from itemcf_tasks.pipeline.plan import Plan
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import cleanup, ledger, outputs
+from itemcf_tasks.store import ledger, outputs
 from itemcf_tasks.store.ledger import Entry
 from itemcf_tasks.store.outputs import Output
 

@@ -1,0 +1,1 @@
+"""What the commands, the DAG and Python programs do with itemcf."""

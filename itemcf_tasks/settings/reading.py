@@ -1,0 +1,89 @@
+"""How the users' files are read."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import field_validator, model_validator
+
+from itemcf_tasks.settings.fields import AS_PAIRS, IN_DAYS, OrNone, setting
+from itemcf_tasks.settings.running import Budget
+
+# The settings that name a file beside the ratings, and the columns that each file has.
+SIDE_FILES = {
+    "users_file": ("user",),
+    "items_file": ("item",),
+    "filter_file": ("user", "item"),
+    "user_item_file": ("user", "item"),
+    "catalog": ("item", "title"),
+}
+_DELIMITER_NAMES = {",": "comma", "\t": "tab", "\\t": "tab", ";": "semicolon", "|": "pipe", " ": "spaces"}
+
+
+class SideFileSettings(Budget):
+    """What a job needs to read any file, such as a list of items or the catalogue."""
+
+    encoding: str = setting("Input", "utf-8", "The encoding of text files.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("use a name such as utf-8, utf-16 or cp1252") from None
+        return name
+
+
+class ReadingSettings(SideFileSettings):
+    """The settings of readRatings."""
+
+    # Reading depends on the profile too, because Mahout always takes the third field for the value.
+    profile: Literal["default", "mahout"] = setting(
+        "Scoring", "default", "The defaults to start from: ours, which rank better, or Mahout 0.7's."
+    )
+    window: Annotated[OrNone[float], IN_DAYS] = setting(
+        "Input", None, "Use only this many days before the cut-off.", gt=0, le=36500
+    )
+    timezone: str = setting("Input", "UTC", "The time zone of cut-off dates, and of times that name no zone.")
+    transpose: bool = setting("Input", False, "Swap users and items.")
+    user_column: str | None = setting("Input", None, "The user column: a name, or a position counted from 1.")
+    item_column: str | None = setting("Input", None, "The item column: a name or a position.")
+    rating_column: str | None = setting("Input", None, "The value column: a name, a position, or `none`.")
+    time_column: str | None = setting("Input", None, "The time column: a name, a position, or `none`.")
+    event_column: str | None = setting("Input", None, "The event-type column, for event weights.")
+    event_weights: Annotated[dict[str, float] | None, AS_PAIRS] = setting(
+        "Input", None, "The value of each event type, as in `view=1,purchase=5`."
+    )
+    time_format: str | None = setting("Input", None, "How times are written, as in `%d/%m/%Y %H:%M`.")
+    delimiter: Literal["comma", "tab", "semicolon", "pipe", "spaces", "::"] | None = setting(
+        "Input", None, "The field separator, where the file does not make it clear."
+    )
+    header: bool | None = setting("Input", None, "Whether the first row names the columns, where that is unclear.")
+    decimal: Literal["point", "comma"] | None = setting("Input", None, "The decimal mark, where that is unclear.")
+    max_bad_rows: int = setting("Input", 0, "How many malformed rows to skip before the run stops.", ge=0)
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _name_delimiter(cls, mark: Any) -> Any:
+        return _DELIMITER_NAMES.get(mark, mark) if isinstance(mark, str) else mark
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("use a zone name such as Europe/Paris") from None
+
+    @field_validator("time_format")
+    @classmethod
+    def _check_time_format(cls, format: str | None) -> str | None:
+        if format is not None and "%" not in format:
+            raise ValueError("use strptime's codes, as in %d/%m/%Y %H:%M")
+        return format
+
+    @model_validator(mode="after")
+    def _check_event_column(self) -> Self:
+        if self.event_column and not self.event_weights:
+            raise ValueError("event_column needs event_weights, as in view=1,purchase=5")
+        return self
