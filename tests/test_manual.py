@@ -37,7 +37,7 @@ def test_a_pages_itemcf_commands_work(page, tmp_path, monkeypatch):
 
 
 def test_the_example_configuration_loads(tmp_path):
-    (tmp_path / "itemcf.toml").write_text(blocks("docs/production.md", "toml")[0])
+    (tmp_path / "itemcf.toml").write_text(blocks("docs/airflow.md", "toml")[0])
     films, books = config.load(tmp_path / "itemcf.toml").values()
     assert (films.settings["window"], books.settings) == (365, {"timezone": "Europe/Paris"})
 

@@ -46,7 +46,7 @@ def settings_page() -> str:
     for section in dict.fromkeys(map(section_of, Settings.model_fields)):
         lines += [f"## {section}", "", "| Setting | Default | Meaning | Job |", "|---|---|---|---|"]
         lines += [*(_setting_row(name) for name in Settings.model_fields if section_of(name) == section), ""]
-    lines += ["## The deployment", "", "These keys are only in the TOML file. See [production](production.md).", ""]
+    lines += ["## The deployment", "", "These keys are only in the TOML file. See [Airflow and Spark](airflow.md).", ""]
     lines += ["| Key | Default | Meaning |", "|---|---|---|"]
     return "\n".join(
         lines + _key_rows(Deployment, "") + _key_rows(SparkConfig, "spark.") + _key_rows(ExportConfig, "export.")
