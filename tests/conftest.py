@@ -23,12 +23,11 @@ def java():
 
 @pytest.fixture(scope="session")
 def spark(java):
-    """One local Spark for all tests. Commands that a test runs find it there, and must leave it running."""
+    """One local Spark for all tests. The commands that a test runs borrow it."""
     logging.getLogger("py4j").setLevel(logging.WARNING)  # it says goodbye after pytest has closed the log
-    with open_engine("spark", "local[2]") as engine, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine.session, "stop", lambda: None)
+    with open_engine("spark", "local[2]") as engine:
+        assert engine.session.sparkContext.master == "local[2]"
         yield engine
-        patch.undo()
 
 
 @pytest.fixture(params=["embedded", "spark"])

@@ -1,6 +1,7 @@
-"""An engine runs a job's tasks. Tasks exchange blocks through the store, so that is nearly all it does."""
+"""An engine runs a job's tasks, on threads or on Spark. The tasks read and write their data in the store."""
 
 from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -12,7 +13,10 @@ R = TypeVar("R")
 
 class Engine:
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
-        """Results in the tasks' order. A task may run twice, and returns paths and counts, not data."""
+        """Call the function on each task, and return the results in the tasks' order.
+
+        A task may be run twice. Its result should be small, such as paths and counts.
+        """
         raise NotImplementedError
 
     def list_files(self, pattern: str) -> list[tuple[str, int, str]]:
@@ -20,14 +24,14 @@ class Engine:
         raise ItemcfError(f"{pattern} is on a Hadoop file system, which only the Spark engine reads ratings from")
 
     def fetch(self, targets: Mapping[str, str]) -> None:
-        """Copy such files to where tasks can read them."""
+        """Copy files that `list_files` found. `targets` maps each file's URI to a path in the store."""
         raise NotImplementedError
 
     def interrupt(self) -> None:
-        """Stop the work that is under way, from a signal handler."""
+        """Cancel the tasks that are under way. A signal handler may call this."""
 
     def close(self) -> None:
-        pass
+        """Release whatever the engine started."""
 
     def __enter__(self) -> Self:
         return self
@@ -43,11 +47,24 @@ def open_engine(
     threads: int | None = None,
     measure: str = "",
 ) -> Engine:
-    """`measure` is the similarity's name. A dotted one has its module shipped to Spark's executors."""
+    """The engine called `embedded` or `spark`.
+
+    `master` and `conf` are Spark's. `threads` is the number of tasks that run at once on this machine.
+    `measure` is the similarity measure's name. If it is a dotted path, its package is shipped to Spark's executors.
+    """
     if name == "embedded":
         from itemcf_tasks.engines.embedded import EmbeddedEngine
 
         return EmbeddedEngine(threads)
-    from itemcf_tasks.engines.spark import SparkEngine
+    if not find_spec("pyspark"):
+        raise ItemcfError("the Spark engine needs the spark extra: install itemcf again as 'itemcf[spark]'")
 
-    return SparkEngine(master, conf or {}, [measure.partition(".")[0]] if "." in measure else [])
+    from itemcf_tasks.engines.spark_classic import ClassicEngine
+    from itemcf_tasks.engines.spark_connect import ConnectEngine, wants_connect
+
+    packages = ["itemcf_tasks"]
+    if "." in measure:
+        packages.append(measure.partition(".")[0])
+    if wants_connect(master):
+        return ConnectEngine(master, conf or {}, packages)
+    return ClassicEngine(master or f"local[{threads or '*'}]", conf or {}, packages)

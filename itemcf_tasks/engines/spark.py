@@ -1,75 +1,47 @@
-"""Tasks on Spark, through the DataFrame API alone, so that Spark Connect works like any master."""
+"""What the two Spark engines share. One drives a JVM of its own, and the other is a client of Spark Connect."""
 
-import os
-import pickle
 import shutil
-import sys
 import tempfile
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 
 from itemcf_tasks.engines import Engine, R, T
-from itemcf_tasks.engines.java import LOCAL_CONF, QUICK_CONF, require_java
 from itemcf_tasks.engines.shipping import pack
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.store import files
 
 
 class SparkEngine(Engine):
-    def __init__(self, master: str | None, conf: Mapping[str, Any], modules: Sequence[str] = ()) -> None:
-        if not find_spec("pyspark"):
-            raise ItemcfError("the Spark engine needs the spark extra: install itemcf again as 'itemcf[spark]'")
-        self._master, self._conf, self._modules = master or os.environ.get("SPARK_REMOTE"), conf, modules
-        self._is_connect, self._tag = str(self._master).startswith("sc://"), f"itemcf-{uuid.uuid4()}"
+    """Spark is started by the first task, so a job whose output already exists costs no JVM."""
+
+    def __init__(self, conf: Mapping[str, Any], packages: Sequence[str]) -> None:
+        self._conf = dict(conf)
+        self._packages = packages
+        self._tag = f"itemcf-{uuid.uuid4()}"  # Tells this engine's Spark jobs from any others.
         self._scratch = tempfile.mkdtemp(prefix="itemcf-")
 
-    @cached_property
+    @property
     def session(self) -> Any:
-        """Started by the first task, so a job whose output exists costs no JVM."""
-        from pyspark.sql import SparkSession
+        """The SparkSession."""
+        raise NotImplementedError
 
-        builder, conf = SparkSession.builder.appName("itemcf"), dict(self._conf)
-        session: Any
-        package = pack(["itemcf_tasks", *self._modules], self._scratch)
-        if self._is_connect:
-            session = builder.remote(self._shared_session_url(package)).config(map=conf).create()
-            session.release_session_on_close = False
-        elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has chosen the master and most properties
-            session = builder.config(map=conf).getOrCreate()
-        else:
-            require_java()
-            master = self._master or "local[*]"
-            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-            progress = {"spark.ui.showConsoleProgress": sys.stderr.isatty()}
-            conf = QUICK_CONF | progress | (LOCAL_CONF if master.startswith("local") else {}) | conf
-            session = builder.master(master).config(map=conf).getOrCreate()
-        session.addArtifacts(package, pyfile=True)
-        return session
+    def _run_numbered(self, run_task: Callable[[int], Any], count: int) -> list[Any]:
+        """Call `run_task` on each number below `count`, each in a Spark task, and return the results in order."""
+        raise NotImplementedError
 
-    def _shared_session_url(self, package: str) -> str:
-        """Each Connect session starts Python workers of its own, and leaves them behind. So steps that have the same
-        code and properties share one, renewed by the hour because the server retires an idle session's id after one.
-        """
-        url, identity = str(self._master), [os.path.basename(package), self._conf, time.time() // 3600]
-        if "session_id=" in url:
-            return url
-        base = url if ";" in url else url.rstrip("/") + "/"
-        return f"{base};session_id={uuid.uuid5(uuid.NAMESPACE_OID, repr(identity))}"
+    @cached_property
+    def _package_zip(self) -> str:
+        return pack(self._packages, self._scratch)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
-        todo = list(tasks)
-        if not todo:
+        tasks = list(tasks)
+        if not tasks:
             return []
-        self.session.addTag(self._tag)
-        numbers = self.session.range(len(todo), numPartitions=len(todo))
-        rows = numbers.mapInArrow(partial(_run_tasks, function, todo), "task long, result binary").collect()
-        results = [pickle.loads(row.result) for row in sorted(rows)]
+        results = self._run_numbered(partial(_run_task, function, tasks), len(tasks))
         for result in results:
             if isinstance(result, ItemcfError):
                 raise result
@@ -81,7 +53,7 @@ class SparkEngine(Engine):
         try:
             found = self._binary_files([pattern]).selectExpr("path", "length", "unix_millis(modificationTime)")
             return [(path, size, str(version)) for path, size, version in found.collect()]
-        except AnalysisException:
+        except AnalysisException:  # Nothing matches the pattern.
             return []
 
     def fetch(self, targets: Mapping[str, str]) -> None:
@@ -91,25 +63,16 @@ class SparkEngine(Engine):
     def _binary_files(self, paths: list[str]) -> Any:
         return self.session.read.format("binaryFile").option("recursiveFileLookup", True).load(paths)
 
-    def interrupt(self) -> None:
-        if "session" in self.__dict__ and self._is_connect:  # the server would carry on without us
-            self.session.interruptTag(self._tag)
-
     def close(self) -> None:
-        self.interrupt()
-        if "session" in self.__dict__:
-            self.session.stop()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-def _run_tasks(function: Callable[[T], R], todo: list[T], batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
-    for batch in batches:
-        for number in batch["id"].to_pylist():
-            try:
-                result: object = function(todo[number])
-            except ItemcfError as error:  # Spark would retry it, and bury the message in a stack trace
-                result = error
-            yield pa.record_batch({"task": [number], "result": [pickle.dumps(result)]})
+def _run_task(function: Callable[[T], R], tasks: list[T], number: int) -> R | ItemcfError:
+    try:
+        return function(tasks[number])
+    except ItemcfError as error:
+        # If it were raised, Spark would retry the task and then bury the message in a stack trace.
+        return error
 
 
 def _write_files(targets: dict[str, str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

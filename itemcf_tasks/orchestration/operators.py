@@ -19,7 +19,7 @@ from airflow.sdk import Asset, BaseHook, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
 
 from itemcf_tasks.engines import Engine, open_engine
-from itemcf_tasks.engines.java import LOCAL_CONF, QUICK_CONF, require_java
+from itemcf_tasks.engines.java import default_conf, require_java
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.form import read_form, run_date
 from itemcf_tasks.orchestration.link import ExplorerLink
@@ -116,8 +116,7 @@ class JobOperator(SparkSubmitOperator):
         require_java()
         # The command line is logged, and shows in `ps`, so the step is told its secrets in a private file.
         secrets = {key: value for key, value in conf.items() if _SECRET.search(key)}
-        is_local = str(connection.host).startswith("local") and not connection.port
-        self.conf = QUICK_CONF | (LOCAL_CONF if is_local else {}) | {k: v for k, v in conf.items() if k not in secrets}
+        self.conf = default_conf(str(connection.host)) | {k: v for k, v in conf.items() if k not in secrets}
         # Not `env_vars`, which on Kubernetes never reach a driver in client mode.
         os.environ |= {
             "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", ""),

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from itemcf_tasks.engines.java import LOCAL_CONF, QUICK_CONF
+from itemcf_tasks.engines.java import default_conf
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import Services, free_port, is_listening
 from itemcf_tasks.settings import config
@@ -69,7 +69,7 @@ class Stack(Services):
     def start_spark(self) -> None:
         """It serves every Spark connection of the configuration that the environment does not define."""
         self.spark_port = free_port()
-        conf = QUICK_CONF | LOCAL_CONF | {"spark.connect.grpc.binding.address": "127.0.0.1"}
+        conf = default_conf("local[*]") | {"spark.connect.grpc.binding.address": "127.0.0.1"}
         conf["spark.connect.grpc.binding.port"] = str(self.spark_port)
         command = [
             "spark-submit",
