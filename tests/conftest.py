@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from pyarrow import fs
 
 from itemcf_tasks.engines import open_engine
 from itemcf_tasks.engines.java import has_java
+from tests import servers
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -36,6 +38,13 @@ def engine(request):
     if request.param == "spark":
         request.getfixturevalue("spark")
     return ["--engine", request.param]
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    """Arrow's file system for s3://bucket, on a server that the environment points to during the test."""
+    with servers.s3(tmp_path / "s3") as env:
+        yield fs.S3FileSystem(endpoint_override=env["AWS_ENDPOINT_URL"])
 
 
 @pytest.fixture(scope="session")

@@ -14,8 +14,9 @@ import httpx
 import psutil
 import psycopg
 import pytest
+from pyarrow import fs
 
-from itemcf_tasks.orchestration.processes import Services, free_port, is_alive
+from itemcf_tasks.orchestration.processes import Services, free_port, is_alive, is_listening
 
 ENV = os.environ | {
     "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
@@ -53,6 +54,43 @@ def postgres(logs):
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute("CREATE DATABASE airflow")
         yield port
+
+
+@contextmanager
+def s3(folder):
+    """Yields the environment that leads to an S3 server, which has one bucket, called `bucket`."""
+    weed = os.path.abspath(program("weed", ".tools/bin"))
+    folder.mkdir(parents=True, exist_ok=True)
+    identity = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    options = {
+        "dir": folder,
+        "ip": "127.0.0.1",
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 64,
+        "volume.max": 50,
+        "s3": "true",
+        "s3.config": folder / "s3.json",
+        "s3.port.iceberg": 0,
+    }
+    for part in ("master", "volume", "filer", "s3"):
+        options[f"{part}.port"] = free_port()
+        options[f"{part}.port.grpc"] = free_port()
+    env = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{options['s3.port']}",
+        "AWS_ACCESS_KEY_ID": "key",
+        "AWS_SECRET_ACCESS_KEY": "secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    with Services(folder / "logs") as services, pytest.MonkeyPatch.context() as patch:
+        for name, value in env.items():
+            patch.setenv(name, value)
+        services.start("weed", [weed, "server", *(f"-{name}={value}" for name, value in options.items())], os.environ)
+        services.wait_until(lambda: is_listening(options["s3.port"]), "the S3 server")
+        system = fs.S3FileSystem(endpoint_override=env["AWS_ENDPOINT_URL"], allow_bucket_creation=True)
+        services.wait_until(lambda: succeeds(lambda: system.create_dir("bucket")), "the bucket")
+        yield env
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import os
 import sqlite3
 import subprocess
 import threading
@@ -26,10 +27,61 @@ def odd(tmp_path):
     return run(tmp_path, [*((-7, item) for item in quoted), (-7, "x"), (2, "x"), (-3, "x")], header="user,item")
 
 
-def test_csv_keeps_formulas_as_text_and_numbers_as_they_are(odd):
-    header, *rows = csv.reader(io.StringIO(itemcf("export", odd, "--to", "-").out))
+def items_in_csv(text):
+    header, *rows = csv.reader(io.StringIO(text))
     assert header[:4] == ["user", "item", "score", "rank"]
-    assert {row[1] for row in rows if row[0] == "-3"} == {"'=1+1", "'@sum", "'+a", "'-a", *ODD[4:]}
+    return {row[1] for row in rows if row[0] == "-3"}
+
+
+def test_csv_asks_who_will_read_an_id_that_looks_like_a_formula(odd, tmp_path):
+    (tmp_path / "a.csv").write_text("yesterday's")
+    for target in ("-", tmp_path / "a.csv"):
+        asked = itemcf("export", odd, "--to", target, ok=False)
+        assert "--for program" in asked.err and "--for spreadsheet" in asked.err
+        assert asked.out == ""
+    assert (tmp_path / "a.csv").read_text() == "yesterday's"
+    assert not list(tmp_path.glob(".*.draft"))
+
+    assert items_in_csv(itemcf("export", odd, "--for", "program").out) == set(ODD)
+    assert items_in_csv(itemcf("export", odd, "--for", "spreadsheet").out) == {"'=1+1", "'@sum", "'+a", "'-a", *ODD[4:]}
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return run(tmp_path, [(-7, "a-b"), (-7, "-1.5"), (-3, "a-b"), (2, "a-b")], header="user,item", name="plain")
+
+
+def test_csv_does_not_ask_about_negative_numbers(plain):
+    assert items_in_csv(itemcf("export", plain).out) == {"-1.5"}
+
+
+def test_a_file_keeps_its_mode_and_a_link_stays_a_link(plain, tmp_path):
+    private, link = tmp_path / "private.csv", tmp_path / "link.csv"
+    private.touch(mode=0o600)
+    link.symlink_to(private)
+    itemcf("export", plain, "--to", link)
+    assert link.is_symlink()
+    assert private.stat().st_mode & 0o777 == 0o600
+    assert private.read_text() == itemcf("export", plain).out
+
+
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_pipe_is_written_to_and_stays_a_pipe(plain, tmp_path, format):
+    pipe = tmp_path / f"pipe.{format}"
+    os.mkfifo(pipe)
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    itemcf("export", plain, "--to", pipe)
+    itemcf("export", plain, "--to", tmp_path / f"file.{format}")
+    assert os.read(reader, 65536) == (tmp_path / f"file.{format}").read_bytes()
+    assert pipe.is_fifo()
+    os.close(reader)
+
+
+@pytest.mark.slow
+def test_a_failed_export_leaves_an_object_as_it_was(bucket, plain, odd):
+    itemcf("export", plain, "--to", "s3://bucket/a.csv")
+    itemcf("export", odd, "--to", "s3://bucket/a.csv", ok=False)
+    assert bucket.open_input_file("bucket/a.csv").read().decode() == itemcf("export", plain).out
 
 
 def test_parquet_json_lines_and_sqlite_hold_the_ids_unaltered(odd, tmp_path):
@@ -122,35 +174,99 @@ def test_an_older_date_does_not_replace_newer_rows_unless_rolled_back_to(target,
     assert export(store) == len(table(store))
 
 
-@pytest.mark.slow
-def test_postgres_keeps_grants_and_an_old_snapshot_sees_rows(postgres, odd):
-    itemcf("export", odd, "--to", postgres)
-    with psycopg.connect(postgres, autocommit=True) as connection:
-        connection.execute("CREATE ROLE shop; GRANT SELECT ON recommendations TO shop; SET ROLE shop")
-        connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        itemcf("export", odd, "--to", postgres)
-        assert connection.execute("SELECT count(*) FROM recommendations").fetchone() == (len(table(odd)),)
-        assert connection.execute("SELECT 1 FROM pg_indexes WHERE tablename = 'recommendations'").fetchall() == [(1,)]
+def test_the_owners_index_survives_and_an_added_column_is_not_lost(target, plain):
+    url, connect = target
+    export = ["export", plain, "--to", url, "--into", "extended"]
+    itemcf(*export)
+    with connect() as connection:
+        connection.execute("CREATE INDEX by_item ON extended (item)")
+        itemcf(*export)
+        connection.execute("DROP INDEX by_item")  # This fails if the index is gone.
+        connection.execute("ALTER TABLE extended ADD COLUMN remark text")
+        connection.execute("UPDATE extended SET remark = 'mine'")
+        assert "no values for its column remark" in itemcf(*export, ok=False).err
+        assert connection.execute("SELECT DISTINCT remark FROM extended").fetchall() == [("mine",)]
 
 
 @pytest.mark.slow
-def test_an_open_transaction_delays_the_export_but_not_other_readers(postgres, odd):
-    export, query = [*ITEMCF, "export", odd, "--to", postgres, "--into", "held"], "SELECT count(*) FROM held"
-    subprocess.run(export, check=True)
+def test_all_that_the_owner_set_on_a_postgres_table_survives(postgres, tmp_path):
+    old, new = (run(tmp_path, random_events(), "-n", count, name=f"n{count}") for count in (3, 5))
+    with psycopg.connect(postgres, autocommit=True) as owner, psycopg.connect(postgres, autocommit=True) as shop:
+        owner.execute("CREATE ROLE shop; CREATE ROLE guest; CREATE SCHEMA results")
+        owner.execute("GRANT USAGE ON SCHEMA results TO shop")
+        owner.execute("ALTER DEFAULT PRIVILEGES IN SCHEMA results GRANT SELECT ON TABLES TO guest")
+        itemcf("export", old, "--to", postgres, "--into", "results.best")
+        (mark,) = owner.execute("SELECT obj_description('results.best'::regclass)").fetchone()
+        owner.execute(f"""
+            REVOKE SELECT ON results.best FROM guest;
+            GRANT SELECT ("user", rank) ON results.best TO shop;
+            ALTER TABLE results.best ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY only_7 ON results.best USING ("user" = 7);
+            CREATE PUBLICATION feed FOR TABLE results.best;
+            CREATE VIEW firsts AS SELECT * FROM results.best WHERE rank = 1;
+            COMMENT ON TABLE results.best IS '{mark} The shop''s front page reads this.'
+        """)
+        shop.execute("SET ROLE shop")
+        shop.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        itemcf("export", new, "--to", postgres, "--into", "results.best")
+
+        visible = 'SELECT "user", count(*) FROM results.best GROUP BY 1'
+        assert shop.execute(visible).fetchall() == [(7, 3)]  # Its snapshot is older than the export.
+        shop.execute("COMMIT")
+        assert shop.execute(visible).fetchall() == [(7, 5)]
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            shop.execute("SELECT item FROM results.best")
+        assert owner.execute("SELECT has_table_privilege('guest', 'results.best', 'SELECT')").fetchone() == (False,)
+        assert owner.execute("SELECT tablename FROM pg_publication_tables").fetchall() == [("best",)]
+        assert owner.execute("SELECT count(*) FROM firsts").fetchone() == (60,)
+        (comment,) = owner.execute("SELECT obj_description('results.best'::regclass)").fetchone()
+        assert comment.endswith("The shop's front page reads this.") and mark not in comment
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "statement", "message"),
+    [
+        ("forced", "ALTER TABLE forced ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "row-level security"),
+        (
+            "referenced",
+            "CREATE TABLE clicks (u bigint, r integer, FOREIGN KEY (u, r) REFERENCES referenced ON DELETE CASCADE)",
+            "clicks has a foreign key",
+        ),
+    ],
+)
+def test_postgres_is_left_as_it_is_where_the_owners_rules_forbid_an_export(postgres, plain, name, statement, message):
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {name} LOGIN; GRANT CREATE ON SCHEMA public TO {name}")
+        export = ["export", plain, "--to", postgres.replace("airflow:", f"{name}:"), "--into", name]
+        itemcf(*export)
+        admin.execute(statement)
+        versions = admin.execute(f"SELECT xmin FROM {name}").fetchall()
+        assert message in itemcf(*export, ok=False).err
+        assert admin.execute(f"SELECT xmin FROM {name}").fetchall() == versions
+
+
+@pytest.mark.slow
+def test_an_open_transaction_delays_only_an_export_that_changes_a_type_and_never_a_reader(postgres, odd, tmp_path):
+    numbered = run(tmp_path, random_events(), name="numbered")
+    query = "SELECT count(*) FROM held"
+    itemcf("export", numbered, "--to", postgres, "--into", "held")
     with psycopg.connect(postgres) as idle, psycopg.connect(postgres, autocommit=True) as reader:
         idle.execute(query)
-        with subprocess.Popen(export) as waiting:
+        itemcf("export", numbered, "--to", postgres, "--into", "held")
+        with subprocess.Popen([*ITEMCF, "export", odd, "--to", postgres, "--into", "held"]) as waiting:
             try:
                 while (
                     waiting.poll() is None and not reader.execute("SELECT 1 FROM pg_locks WHERE NOT granted").rowcount
                 ):
                     time.sleep(0.02)
                 reader.execute("SET statement_timeout = '20s'")
-                assert reader.execute(query).fetchone() == (len(table(odd)),)
+                assert reader.execute(query).fetchone() == (len(table(numbered)),)
                 assert waiting.poll() is None
             finally:
                 idle.commit()
-    assert waiting.returncode == 0
+        assert waiting.returncode == 0
+        assert_same(reader.execute('SELECT * FROM held ORDER BY "user", rank').fetchall(), table(odd))
 
 
 @pytest.mark.parametrize("password", ["secret-93", "a@secret-93", "secret-93%zz", "secret-93/x"])

@@ -1,7 +1,6 @@
 """Kills, a full disk, runs that race, and an object store."""
 
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -10,10 +9,9 @@ import time
 
 import pyarrow.parquet as pq
 import pytest
-from pyarrow import fs
 
 from itemcf_tasks.lookup import Store
-from itemcf_tasks.orchestration.processes import Services, end_tree, free_port, is_listening
+from itemcf_tasks.orchestration.processes import end_tree
 from itemcf_tasks.pipeline.graph import JOBS
 from tests import servers
 from tests.support import ITEMCF, assert_same, itemcf, random_events, run, runs, table, write
@@ -111,35 +109,6 @@ def test_runs_at_once_on_one_store(case, tmp_path, other):
         assert [process.returncode for process in processes] == [0, 0, 0]
         assert case.served(store) == "new" and table(store) == case.new
         assert len(runs(store)) == 2 + bool(other)
-
-
-@pytest.fixture
-def bucket(tmp_path, monkeypatch):
-    weed, s3 = servers.program("weed", ".tools/bin"), free_port()
-    identity = {"name": "test", "credentials": [{"accessKey": "key", "secretKey": "secret"}], "actions": ["Admin"]}
-    (tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    options = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    options |= {
-        "s3.port": s3,
-        "s3.port.iceberg": 0,
-        "s3.config": tmp_path / "s3.json",
-        "ip": "127.0.0.1",
-        "dir": tmp_path,
-    }
-    options |= {"master.volumeSizeLimitMB": 64, "volume.max": 50, "s3": "true", "master.telemetry": "false"}
-    variables = {"ENDPOINT_URL": f"http://127.0.0.1:{s3}", "ACCESS_KEY_ID": "key", "SECRET_ACCESS_KEY": "secret"}
-    for name, value in (variables | {"DEFAULT_REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    with Services(tmp_path / "logs") as services:
-        services.start(
-            "weed", [os.path.abspath(weed), "server", *(f"-{k}={v}" for k, v in options.items())], os.environ
-        )
-        services.wait_until(lambda: is_listening(s3), "the S3 server")
-        system = fs.S3FileSystem(endpoint_override=variables["ENDPOINT_URL"], allow_bucket_creation=True)
-        services.wait_until(lambda: servers.succeeds(lambda: system.create_dir("bucket")), "the bucket")
-        yield system
 
 
 def test_input_and_store_on_s3(bucket, tmp_path):

@@ -29,6 +29,12 @@ def export(parser: Parser, arguments: list[str]) -> None:
         help="What to write.",
     )
     parser.add_argument("--format", choices=("csv", "parquet", "jsonl", "mahout"), help="Default: by the file's name.")
+    parser.add_argument(
+        "--for",
+        dest="reader",
+        choices=("spreadsheet", "program"),
+        help="What will read a CSV file. It is needed only if an id looks like a formula.",
+    )
     parser.add_argument("--into", metavar="NAME", help="The database table. Default: the name given to --table.")
     parser.add_run_choice()
     options = parser.parse(arguments)
@@ -48,7 +54,8 @@ def export(parser: Parser, arguments: list[str]) -> None:
 
     if database.is_database(options.to):
         name = options.into or options.table
-        say(f"Wrote {database.write(options.to, database.Export(name, source)):,} rows to the table {name}.")
+        written = database.write(options.to, database.Export(name, source, is_result=options.table in RESULTS))
+        say(f"Wrote {written:,} rows to the table {name}.")
         return
     if "@" in options.to and "://" in options.to and not options.to.startswith("abfs"):  # never echo a password
         raise ItemcfError("the databases that can be exported to are postgresql:// and sqlite:///")
@@ -62,7 +69,9 @@ def export(parser: Parser, arguments: list[str]) -> None:
                 for lines in mahout.pair_lines(found["index"][0], found["rows"], span):
                     sink.write(lines)
         return
-    count = to_file.write(source()[1] if options.table in RESULTS else _job_rows(options), target, format)
+    count = to_file.write(
+        source()[1] if options.table in RESULTS else _job_rows(options), target, format, options.reader
+    )
     if target != "-":
         say(f"Wrote {count:,} rows to {target}.")
 

@@ -1,8 +1,7 @@
-"""Rows into one file, or onto standard output."""
+"""Writes rows into one file, or onto standard output."""
 
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
@@ -10,40 +9,66 @@ import pyarrow.parquet as pq
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.mahout import list_lines
-from itemcf_tasks.export.text import csv_lines, json_lines
-from itemcf_tasks.store import files
+from itemcf_tasks.export.target import STANDARD_OUTPUT, opened
+from itemcf_tasks.export.text import Reader, csv_header, csv_lines, json_lines
 
-_ENDINGS = {"csv": "csv", "parquet": "parquet", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "txt": "mahout"}
+_FORMAT_OF_ENDING = {
+    "csv": "csv",
+    "parquet": "parquet",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "json": "jsonl",
+    "txt": "mahout",
+}
 
 
 def format_of(target: str) -> str:
-    ending = "csv" if target == "-" else target.lower().removesuffix(".gz").rpartition(".")[2]
-    if ending not in _ENDINGS:
+    if target == STANDARD_OUTPUT:
+        return "csv"
+    ending = target.lower().removesuffix(".gz").rpartition(".")[2]
+    if ending not in _FORMAT_OF_ENDING:
         raise ItemcfError(
-            f"the name {target} gives no format: end it in .csv, .parquet, .jsonl or .txt, or give --format"
+            f"cannot tell the format from the name {target}: end it in .csv, .parquet, .jsonl or .txt, or give --format"
         )
-    return _ENDINGS[ending]
+    return _FORMAT_OF_ENDING[ending]
 
 
-@contextmanager
-def opened(target: str) -> Iterator[Any]:
-    with ExitStack() as stack:
-        sink = sys.stdout.buffer if target == "-" else stack.enter_context(files.create(target))
-        yield stack.enter_context(pa.CompressedOutputStream(sink, "gzip")) if target.endswith(".gz") else sink
+def write(tables: Iterable[pa.Table], target: str, format: str, reader: Reader | None = None) -> int:
+    """Write the tables one after the other, and return the number of rows.
 
-
-def write(rows: Iterable[pa.Table], target: str, format: str) -> int:
+    `reader` says what will open a CSV file. Without it, text that looks like a formula stops the export.
+    """
     if format == "parquet" and target.endswith(".gz"):
-        raise ItemcfError("Parquet is compressed inside, and readers cannot open it gzipped: drop the .gz")
-    count, writer = 0, None
-    with opened(target) as sink, ExitStack() as stack:
-        for number, table in enumerate(rows):
-            if format == "parquet":
-                writer = writer or stack.enter_context(pq.ParquetWriter(sink, table.schema))
-                writer.write_table(table)
-            else:
-                if format == "csv" and number == 0:
-                    sink.write(f"{','.join(table.column_names)}\n".encode())
-                sink.write({"csv": csv_lines, "jsonl": json_lines, "mahout": list_lines}[format](table))
+        raise ItemcfError("Parquet has its own compression, and readers cannot open it gzipped: drop the .gz")
+    with opened(target, may_stop=format == "csv" and reader is None) as sink:
+        if format == "parquet":
+            return _write_parquet(tables, sink)
+        if format == "csv":
+            return _write_csv(tables, sink, reader)
+        lines_of = json_lines if format == "jsonl" else list_lines
+        count = 0
+        for table in tables:
+            sink.write(lines_of(table))
             count += len(table)
+        return count
+
+
+def _write_parquet(tables: Iterable[pa.Table], sink: Any) -> int:
+    count = 0
+    with ExitStack() as stack:
+        for number, table in enumerate(tables):
+            if number == 0:
+                writer = stack.enter_context(pq.ParquetWriter(sink, table.schema))
+            writer.write_table(table)
+            count += len(table)
+    return count
+
+
+def _write_csv(tables: Iterable[pa.Table], sink: Any, reader: Reader | None) -> int:
+    count = 0
+    for number, table in enumerate(tables):
+        if number == 0:
+            sink.write(csv_header(table.column_names, reader))
+        sink.write(csv_lines(table, reader))
+        count += len(table)
     return count
