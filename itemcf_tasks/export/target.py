@@ -25,6 +25,7 @@ def opened(target: str, may_stop: bool = False) -> Iterator[Any]:
     A file gets the new content only if the block ends without an error. A pipe cannot take back what it was sent,
     so a caller that may have to stop halfway says so, and its output is then held back until the end.
     """
+    sink: Any
     with ExitStack() as stack:
         if not files.is_local(target):
             sink = stack.enter_context(_uploaded(target))
@@ -35,7 +36,7 @@ def opened(target: str, may_stop: bool = False) -> Iterator[Any]:
         else:
             sink = stack.enter_context(_replaced(os.path.realpath(target)))
         if target.endswith(".gz"):
-            # With `mtime`, the same rows give the same bytes. Level 6 is the gzip command's own.
+            # With a fixed time in the header, the same rows always give the same bytes.
             sink = stack.enter_context(gzip.GzipFile("", "wb", compresslevel=6, fileobj=sink, mtime=0))
         yield sink
 
