@@ -20,19 +20,25 @@ it can be inspected in the explorer, and replaces what is served only if `publis
 
 
 def deployments() -> dict[str, Deployment]:
-    """From $ITEMCF_CONFIG, or else from itemcf.toml in Airflow's home. With neither, the form names the input."""
+    """The recommenders in $ITEMCF_CONFIG, or else in itemcf.toml in Airflow's home.
+
+    Without either file there is one recommender, whose input is named in the trigger form.
+    """
     home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser()
     path = os.environ.get("ITEMCF_CONFIG") or home / "itemcf.toml"
     if "ITEMCF_CONFIG" not in os.environ and not os.path.exists(path):
         return {"itemcf": Deployment(store=f"{home}/itemcf/store", data_folder=f"{home}/itemcf/data")}
     found = config.load(path)
-    for name in [name for name, deployment in found.items() if not deployment.store]:
-        raise ItemcfError(f"{path}: the recommender {name} needs a `store`")
+    for name, deployment in found.items():
+        if not deployment.store:
+            raise ItemcfError(f"{path}: the recommender {name} needs a `store`")
     return found
 
 
 def new_dag(deployment: Deployment) -> DAG:
-    zone, start = make_settings(deployment.settings).timezone, deployment.start_date
+    """The DAG's schedule, form and retries. The DAG file adds the tasks."""
+    zone = make_settings(deployment.settings).timezone
+    start = deployment.start_date
     return DAG(
         deployment.name,
         description="Item-based recommendations",

@@ -1,4 +1,4 @@
-"""The `publish` task's button to its run in the explorer."""
+"""The button that leads from the `publish` task to its run in the explorer."""
 
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -10,5 +10,7 @@ class ExplorerLink(BaseOperatorLink):
     name = "Explorer"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        base = urlsplit(conf.get("api", "base_url", fallback="") or "").path.rstrip("/")
-        return f"{base}/dags/{ti_key.dag_id}/runs/{quote(ti_key.run_id, safe='')}/plugin/itemcf"
+        base_url = conf.get("api", "base_url", fallback="") or ""
+        prefix = urlsplit(base_url).path.rstrip("/")
+        run_id = quote(ti_key.run_id, safe="")
+        return f"{prefix}/dags/{ti_key.dag_id}/runs/{run_id}/plugin/itemcf"

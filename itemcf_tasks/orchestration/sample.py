@@ -4,8 +4,9 @@ import csv
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any, NamedTuple
 
-GENRES = {
+NOUNS_OF_GENRE = {
     "space": "Orbit Comet Nebula Signal Station Galaxy",
     "crime": "Alibi Witness Heist Verdict Suspect Ransom",
     "sea": "Harbour Tide Lighthouse Voyage Reef Anchor",
@@ -13,29 +14,44 @@ GENRES = {
     "romance": "Letter Waltz Promise Summer Garden Serenade",
     "fantasy": "Dragon Crown Spell Tower Forest Prophecy",
 }
-MOODS = ("Last", "Silent", "Golden", "Hidden", "Broken", "Distant", "Crimson", "Second")
+ADJECTIVES = ("Last", "Silent", "Golden", "Hidden", "Broken", "Distant", "Crimson", "Second")
+HIGH_RATINGS = (3.5, 4, 4.5, 5)
+LOW_RATINGS = (1, 2, 2.5, 3)
+
+
+class Film(NamedTuple):
+    genre: str
+    title: str
 
 
 def write_sample(folder: Path, users: int = 600, days: int = 90) -> None:
-    """Each viewer favours two genres. The events end yesterday, so nightly runs and backfills find some."""
-    draw, today = random.Random(1), datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    """Write ratings.csv and titles.csv. The events end yesterday, so that nightly runs and backfills find some."""
+    draw = random.Random(1)
     films = [
-        (genre, f"The {mood} {noun} ({genre})") for genre in GENRES for noun in GENRES[genre].split() for mood in MOODS
+        Film(genre, f"The {adjective} {noun} ({genre})")
+        for genre, nouns in NOUNS_OF_GENRE.items()
+        for noun in nouns.split()
+        for adjective in ADJECTIVES
     ]
     draw.shuffle(films)
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
     ratings = []
     for user in range(1, users + 1):
-        liked = draw.sample(list(GENRES), 2)
-        odds = [(20 if genre in liked else 1) / (number + 10) for number, (genre, _) in enumerate(films)]
-        for film in sorted(set(draw.choices(range(len(films)), odds, k=draw.randint(6, 40)))):
-            moment = today - timedelta(seconds=draw.randrange(1, days * 86400))
-            stars = draw.choice((3.5, 4, 4.5, 5) if films[film][0] in liked else (1, 2, 2.5, 3))
-            ratings.append((user, film + 1, stars, f"{moment:%Y-%m-%d %H:%M:%S}"))
-    titles = [(number, title) for number, (_, title) in enumerate(films, 1)]
+        # Each user favours two genres, and films near the front of the list are the popular ones.
+        liked = draw.sample(list(NOUNS_OF_GENRE), 2)
+        odds = [(20 if film.genre in liked else 1) / (place + 10) for place, film in enumerate(films)]
+        watched = draw.choices(range(len(films)), odds, k=draw.randint(6, 40))
+        for place in sorted(set(watched)):
+            moment = midnight - timedelta(seconds=draw.randrange(1, days * 86400))
+            stars = draw.choice(HIGH_RATINGS if films[place].genre in liked else LOW_RATINGS)
+            ratings.append((user, place + 1, stars, f"{moment:%Y-%m-%d %H:%M:%S}"))
+
     folder.mkdir(parents=True, exist_ok=True)
-    for name, rows in (
-        ("ratings", [("user", "item", "rating", "time"), *ratings]),
-        ("titles", [("item", "title"), *titles]),
-    ):
-        with open(folder / f"{name}.csv", "w", newline="") as file:
-            csv.writer(file).writerows(rows)
+    _write_csv(folder / "ratings.csv", ("user", "item", "rating", "time"), ratings)
+    _write_csv(folder / "titles.csv", ("item", "title"), [(place + 1, film.title) for place, film in enumerate(films)])
+
+
+def _write_csv(path: Path, header: tuple[str, ...], rows: list[Any]) -> None:
+    with open(path, "w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
