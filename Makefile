@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo up test test-slow lint bench bench-accuracy docs
+.PHONY: demo up test test-slow test-backfills lint bench bench-accuracy docs
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -17,6 +17,9 @@ test: .venv/ready
 
 test-slow: .venv/ready
 	$(BIN)/pytest -m slow
+
+test-backfills: .venv/ready
+	$(BIN)/python -m tests.backfills
 
 lint: .venv/ready
 	$(BIN)/ruff check . deploy/make-env
