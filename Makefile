@@ -25,6 +25,7 @@ lint: .venv/ready
 	$(BIN)/ruff check . deploy/make-env
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 docs: .venv/ready
 	$(BIN)/python -m itemcf_tasks.cli.manual > docs/settings.md

@@ -27,8 +27,8 @@ for deployment in deployments().values():
 
         with TaskGroup("phase3_recommend", prefix_group_id=False):
             filters = job("itemFiltering", index)
-            recommendations = job("aggregateAndRecommend", paired, filters, index)
-            publish = job("publish", recommendations)
+            recommendations = job("aggregateAndRecommend", paired, filters)
+            publish = job("publish", recommendations, events, user_vectors)
 
         if deployment.export:
             publish >> ExportOperator(task_id="export", deployment=deployment)

@@ -1,23 +1,30 @@
-"""Similarity measures. Each weighs the ratings, takes a norm of each item, and finishes a dot product."""
+"""Similarity measures.
+
+A measure has three steps. It weighs the ratings, and it takes a norm of each item. Then, for two items, it turns the
+dot product of their weights and their two norms into a similarity.
+"""
 
 import math
 import pkgutil
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.kernels.similarity import compile_measure
 from itemcf_tasks.kernels.sparse import row_sums
-from itemcf_tasks.settings import MEASURES, Settings
+from itemcf_tasks.settings.similarity import MEASURES, MeasureSettings
 
 
 @dataclass(frozen=True)
 class ItemVectors:
     """The ratings of some items, one item after the other."""
 
-    indptr: Array
-    values: Array
+    indptr: Array  # (n_items + 1,) where each item's ratings start
+    values: Array  # (n_ratings,)
     trends: Array  # each item's time-decayed count over its count
 
     @property
@@ -32,26 +39,31 @@ class ItemVectors:
 class Measure:
     """Subclass this for a measure of your own. Only `similarity` is required."""
 
-    def __init__(self, settings: Settings) -> None:
+    class Options(BaseModel):
+        """Subclass this inside your measure to give it settings, which users set with `measure_options`."""
+
+    def __init__(self, settings: MeasureSettings) -> None:
         self.settings = settings
+        self.options: Any = self.Options.model_validate(settings.measure_options or {}, extra="forbid")
 
     def weights(self, items: ItemVectors) -> Array:
-        """What each rating brings to the dot products."""
+        """(n_ratings,) what each rating brings to the dot products."""
         return items.values
 
     def norms(self, items: ItemVectors, weights: Array) -> Array:
-        """A number for each item, passed to `similarity` as `a` and `b`."""
+        """(n_items,) a number for each item, which `similarity` gets as `a` and `b`."""
         return items.sums(np.square(weights, dtype=np.float64))
 
     def neighbour_norms(self, items: ItemVectors, norms: Array) -> Array:
-        """A different `b`, for a measure that is not symmetric."""
+        """(n_items,) a different `b`, for a measure that is not symmetric."""
         return norms
 
     def user_weights(self, lengths: Array) -> Array:
-        """A factor on each user's part of the dot products."""
+        """(n_users,) a factor on each user's part of the dot products, given how many ratings each user has."""
         return np.ones(len(lengths))
 
     def constants(self, num_users: int) -> Array:
+        """The numbers that `similarity` needs besides. It is compiled, and so cannot read `self`."""
         return np.array([num_users], np.float64)
 
     @staticmethod
@@ -90,18 +102,23 @@ class CityBlock(Counting):
 
 class Loglikelihood(Counting):
     def constants(self, num_users: int) -> Array:
-        """x ln x of every possible count, so that no pair takes a logarithm."""
+        """x ln x for every possible count x, so that no pair has to take a logarithm."""
         counts = np.arange(num_users + 1.0)
         return counts * np.log(np.maximum(counts, 1))
 
     @staticmethod
     def similarity(dot: float, a: float, b: float, constants: Array) -> float:
-        x, users = constants, np.uint64(len(constants) - 1)
-        both, of_a, of_b = np.uint64(np.int64(dot)), np.uint64(np.int64(a)), np.uint64(np.int64(b))
-        cells = x[both] + x[of_a - both] + x[of_b - both] + x[users + both - of_a - of_b]
-        margins = x[of_a] + x[users - of_a] + x[of_b] + x[users - of_b]
-        ratio = 2 * (cells + x[users] - margins)
-        return ratio / (1 + ratio) if ratio > 4e-15 * x[users] else 0.0  # less is the rounding of independence
+        x_ln_x = constants
+        users = np.uint64(len(constants) - 1)
+        both = np.uint64(np.int64(dot))
+        with_a = np.uint64(np.int64(a))
+        with_b = np.uint64(np.int64(b))
+        neither = users + both - with_a - with_b
+        cells = x_ln_x[both] + x_ln_x[with_a - both] + x_ln_x[with_b - both] + x_ln_x[neither]
+        margins = x_ln_x[with_a] + x_ln_x[users - with_a] + x_ln_x[with_b] + x_ln_x[users - with_b]
+        ratio = 2 * (cells + x_ln_x[users] - margins)
+        # For independent items the ratio is 0, but rounding leaves up to this much.
+        return ratio / (1 + ratio) if ratio > 4e-15 * x_ln_x[users] else 0.0
 
 
 class Cosine(Measure):
@@ -112,7 +129,8 @@ class Cosine(Measure):
     @staticmethod
     def similarity(dot: float, a: float, b: float, constants: Array) -> float:
         cosine = dot * (a * b)
-        return cosine if abs(cosine) > 1e-14 else 0.0  # less is the rounding of a sum that cancels
+        # A sum that cancels is 0, but rounding leaves up to this much.
+        return cosine if abs(cosine) > 1e-14 else 0.0
 
 
 class PearsonCorrelation(Cosine):
@@ -150,7 +168,7 @@ class Damped(Counting):
         return (dot - constants[0]) * (a * b)
 
 
-def load_measure(settings: Settings) -> Measure:
+def load_measure(settings: MeasureSettings) -> Measure:
     name = settings.similarity_classname
     try:
         found = globals()[MEASURES[name]] if name in MEASURES else pkgutil.resolve_name(name)
@@ -158,4 +176,37 @@ def load_measure(settings: Settings) -> Measure:
         raise ItemcfError(f"cannot load the measure {name}: {error}. Put its module on PYTHONPATH") from None
     if not (isinstance(found, type) and issubclass(found, Measure)) or found.similarity is Measure.similarity:
         raise ItemcfError(f"{name} must subclass itemcf_tasks.measures.Measure and define `similarity`")
-    return found(settings)
+    try:
+        return found(settings)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        known = ", ".join(found.Options.model_fields) or "none"
+        raise ItemcfError(f"measure_options does not suit {name}, whose options are: {known} ({faults})") from None
+
+
+def compiled(measure: Measure) -> Any:
+    """The measure's `similarity` as the kernel takes it. The cache on disk knows only this module's source."""
+    return compile_measure(measure.similarity, cached=measure.similarity.__module__ == __name__)
+
+
+def weights_of(items: ItemVectors, measure: Measure) -> Array:
+    """The measure's weights, as float32 wherever that holds them exactly."""
+    weights = _checked(measure.weights(items), len(items.values), "weights")
+    narrow = weights.astype(np.float32, copy=False)
+    if narrow is weights or np.array_equal(narrow, weights):
+        return narrow
+    return weights.astype(np.float64, copy=False)
+
+
+def norms_of(items: ItemVectors, weights: Array, measure: Measure) -> tuple[Array, Array]:
+    """Each item's norm as an item, and as a neighbour."""
+    size = len(items.indptr) - 1
+    as_item = _checked(measure.norms(items, weights), size, "norms")
+    return as_item, _checked(measure.neighbour_norms(items, as_item), size, "neighbour_norms")
+
+
+def _checked(array: Array, size: int, method: str) -> Array:
+    """A kernel would read past the end of an array that is too short."""
+    if np.shape(array) != (size,):
+        raise ItemcfError(f"the measure's {method} gave the shape {np.shape(array)}, not ({size},)")
+    return np.ascontiguousarray(array)

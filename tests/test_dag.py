@@ -42,9 +42,9 @@ def test_the_edges_are_exactly_the_data_dependencies(tmp_path, monkeypatch):
     monkeypatch.setenv("ITEMCF_CONFIG", str(tmp_path / "two.toml"))
     dag = runpy.run_path(DAG_FILE)["publish"].dag
     assert dag.dag_id == "books"
-    assert {task.task_id: task.upstream_task_ids for task in dag.tasks} == {
-        n: set(job.reads) for n, job in JOBS.items()
-    }
+    expected = {name: set(job.reads.values()) for name, job in JOBS.items()}
+    expected["pairwiseSimilarity"].add("toUserVectors")  # for numUsers
+    assert {task.task_id: task.upstream_task_ids for task in dag.tasks} == expected
     assert all(task.task_group.group_id.startswith(f"phase{JOBS[task.task_id].phase}") for task in dag.tasks)
     carried = dag.get_task("pairwiseSimilarity").num_users
     assert (carried.operator.task_id, carried.key) == ("toUserVectors", "numUsers")

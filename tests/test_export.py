@@ -13,8 +13,9 @@ import psycopg
 import pyarrow.parquet as pq
 import pytest
 
+from itemcf_tasks.artifacts.opening import open_run
 from itemcf_tasks.export import database
-from itemcf_tasks.store import ledger, outputs, tables
+from itemcf_tasks.store import ledger
 from tests import servers
 from tests.support import ITEMCF, MAHOUT_SUM, assert_same, itemcf, random_events, run, table
 
@@ -163,7 +164,7 @@ def test_a_table_that_is_not_ours_is_never_replaced(target, odd):
 def test_an_older_date_does_not_replace_newer_rows_unless_rolled_back_to(target, tmp_path):
     def export(store):
         entry = ledger.choose(str(store))
-        rows = tables.read(outputs.read(f"{store}/{entry.folder}").files["recommendations"])
+        rows = open_run(f"{store}/{entry.folder}").artifact.rows()
         return database.write(target[0], database.Export("nightly", lambda: (entry, rows), keep_newer=True))
 
     for day in (7, 9):

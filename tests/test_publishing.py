@@ -141,26 +141,6 @@ def test_a_rollback_holds_until_a_newer_cutoff(go, store):
     assert latest(store) == "2026-01-08"
 
 
-@pytest.mark.parametrize(
-    ("flags", "redone"),
-    [
-        (["-n", 3], "aggregateAndRecommend"),
-        (["--recency", 3], "prePartialMultiply2 partialMultiply aggregateAndRecommend"),
-        (["-m", 3], "pairwiseSimilarity asMatrix prePartialMultiply1 partialMultiply aggregateAndRecommend"),
-    ],
-)
-def test_a_changed_setting_redoes_exactly_what_depends_on_it(go, flags, redone):
-    go()
-    assert go(*flags).jobs(reused=False) == [*redone.split(), "publish"]
-
-
-def test_every_setting_that_shapes_a_result_belongs_to_a_job():
-    from itemcf_tasks.settings import OPERATIONAL, Settings
-
-    keyed = {name for job in JOBS.values() for name in job.settings}
-    assert keyed == Settings.model_fields.keys() - {*OPERATIONAL, "profile"}
-
-
 def test_changed_input_is_noticed_at_the_same_size_and_time(go, tmp_path):
     pairs = write(tmp_path / "pairs.csv", [(1, 30)])
     go("-f", pairs)
@@ -206,7 +186,7 @@ def test_jobs_of_two_inputs_never_mix(go, tmp_path):
         list(run_jobs(old, engine))
         run_job(old, "normsAndTranspose", engine)
         with pytest.raises(ItemcfError, match="numUsers is 59, but this input has 60"):
-            run_job(old, "pairwiseSimilarity", engine, num_users=59)
+            run_job(old, "pairwiseSimilarity", engine, {"numUsers": 59})
         write(tmp_path / "ratings.csv", EVENTS[:500])
         new = plan_of(tmp_path, engine)
         run_job(new, "readRatings", engine)
@@ -345,5 +325,5 @@ def test_a_store_can_move_and_a_later_format_is_refused(go, store, tmp_path):
     before = Store(store).recommend(1)
     moved = store.rename(tmp_path / "moved")
     assert Store(moved).recommend(1) == before != []
-    (moved / "itemcf.json").write_text('{"format": 2}')
+    (moved / "itemcf.json").write_text('{"format": 3}')
     assert "upgrade itemcf" in itemcf("export", moved, ok=False).err

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from itemcf_tasks.kernels.similarity import _TILE
+from itemcf_tasks.kernels.similarity import _ENTRIES_IN_CACHE
 from itemcf_tasks.settings import MEASURES
 from tests import reference
 from tests.support import MAHOUT_SUM, assert_same, itemcf, random_events, run, runs, scores, table
@@ -81,5 +81,5 @@ def test_users_in_several_tiles_add_up(tmp_path):
     found = np.eye(400)
     for pair, score in scores(store, "similarities").items():
         found[pair] = score
-    assert np.count_nonzero(matrix[:, :100]) > 2 * _TILE
+    assert np.count_nonzero(matrix[:, :100]) > 2 * _ENTRIES_IN_CACHE
     np.testing.assert_allclose(found, units.T @ units, rtol=1e-6)

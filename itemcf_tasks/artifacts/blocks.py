@@ -1,24 +1,62 @@
-"""Named arrays in an uncompressed Arrow IPC file. A file has parts, so that a reducer can read its own alone."""
+"""Named arrays in an uncompressed Arrow IPC file. A file may have several parts, so that a task can read just one."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.store import files
 
-Block = dict[str, Any]  # NumPy arrays, except for ids and titles, which stay Arrow arrays
+
+@dataclass(frozen=True)
+class Block:
+    """A subclass declares the file's arrays as its fields, each an `Array` of NumPy or a `pa.Array`."""
+
+    @classmethod
+    def read(cls, uri: str, part: int | None = None) -> Self:
+        """The arrays are read-only. One that the file lacks keeps its default."""
+        stored = _read_arrays(uri, part)
+        arrays = {
+            declared.name: stored[declared.name] if declared.type is pa.Array else stored[declared.name].to_numpy()
+            for declared in fields(cls)
+            if declared.name in stored
+        }
+        return cls(**arrays)
+
+    def write(self, uri: str, durable: bool = False) -> str:
+        return write_parts(uri, [self], durable)
 
 
-def write(uri: str, block: Mapping[str, Any], durable: bool = False) -> str:
-    return write_parts(uri, [block], durable)
+def empty(dtype: type) -> Any:
+    """The default of an array that only some blocks have."""
+    return field(default_factory=lambda: np.empty(0, dtype))
 
 
-def write_parts(uri: str, parts: Iterable[Mapping[str, Any]], durable: bool = False) -> str:
-    batches = (pa.record_batch([_one_row(array) for array in part.values()], list(part)) for part in parts)
+def write_parts(uri: str, parts: Iterable[Block], durable: bool = False) -> str:
+    return _write_arrays(uri, map(vars, parts), durable)
+
+
+def read_matrix(uri: str) -> Csr:
+    stored = _read_arrays(uri, part=None)
+    return Csr(*[stored[name].to_numpy() for name in Csr._fields])
+
+
+def write_matrix(uri: str, matrix: Csr) -> str:
+    return _write_arrays(uri, [matrix._asdict()], durable=False)
+
+
+def join(arrays: list[Array]) -> Array:
+    """Concatenate, without a copy where there is only one array."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _write_arrays(uri: str, parts: Iterable[Mapping[str, Any]], durable: bool) -> str:
+    batches = (pa.record_batch({name: _as_one_row(array) for name, array in part.items()}) for part in parts)
     first = next(batches)
     with files.create(uri, durable) as sink, pa.ipc.new_file(sink, first.schema) as writer:
         for batch in chain([first], batches):
@@ -26,30 +64,18 @@ def write_parts(uri: str, parts: Iterable[Mapping[str, Any]], durable: bool = Fa
     return uri
 
 
-def read(uri: str, part: int | None = None) -> Block:
-    """Read-only arrays. A whole local file is mapped, so only the pages that are used are read.
-
-    A part is copied, as mapping every file that a reducer reads from would take address space for all the data.
-    """
-    with pa.memory_map(uri) if files.is_local(uri) and part is None else files.open_file(uri) as source:
-        batch = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(part or 0)
-    arrays = {name: batch[name].values for name in batch.schema.names}
-    return {name: array if name.endswith(("ids", "titles")) else array.to_numpy() for name, array in arrays.items()}
-
-
-def _one_row(array: Any) -> pa.Array:
+def _as_one_row(array: Array | pa.Array) -> pa.Array:
+    """The arrays differ in length, so each is stored as a list in a table of one row."""
     return pa.LargeListArray.from_arrays(pa.array(np.array([0, len(array)])), pa.array(array))
 
 
-def join(arrays: list[Any]) -> Any:
-    """Concatenate, without a copy where there is nothing to join."""
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+def _read_arrays(uri: str, part: int | None) -> dict[str, pa.Array]:
+    """A whole local file is mapped, so only the pages that are used are read.
 
-
-def read_matrix(uri: str) -> Csr:
-    block = read(uri)
-    return Csr(block["indptr"], block["columns"], block["values"])
-
-
-def write_matrix(uri: str, matrix: Csr) -> str:
-    return write(uri, matrix._asdict())
+    A part is copied, because mapping every file that a task reads a part of would take address space for all the data.
+    """
+    is_mapped = files.is_local(uri) and part is None
+    with pa.memory_map(uri) if is_mapped else files.open_file(uri) as source:
+        reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
+        batch = reader.get_batch(part or 0)
+    return {name: batch[name].values for name in batch.schema.names}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from itemcf_tasks.cli.flags import Parser
@@ -39,18 +38,21 @@ def export(parser: Parser, arguments: list[str]) -> None:
     parser.add_run_choice()
     options = parser.parse(arguments)
 
+    from itemcf_tasks.artifacts.opening import open_run
+    from itemcf_tasks.artifacts.run import PublishedRun
     from itemcf_tasks.export import database, mahout, to_file
-    from itemcf_tasks.store import layout, ledger, outputs, tables
+    from itemcf_tasks.store import layout, ledger, tables
 
     layout.check(options.store)
 
-    def published() -> tuple[ledger.Entry, outputs.Output]:
+    def published() -> tuple[ledger.Entry, PublishedRun]:
         entry = ledger.choose(options.store, options.as_of, options.run)
-        return entry, outputs.published(f"{options.store}/{entry.folder}")
+        return entry, open_run(f"{options.store}/{entry.folder}").artifact
 
     def source() -> tuple[ledger.Entry, Iterator[Any]]:
         entry, run = published()
-        return entry, tables.read(run.files[options.table]) if options.table in RESULTS else _job_rows(options)
+        parts = run.similarity_parts if options.table == "similarities" else run.lists.parts
+        return entry, tables.read(parts) if options.table in RESULTS else _job_rows(options)
 
     if database.is_database(options.to):
         name = options.into or options.table
@@ -63,10 +65,10 @@ def export(parser: Parser, arguments: list[str]) -> None:
     if format == "mahout" and options.table not in RESULTS:
         raise ItemcfError("Mahout's text holds only recommendations or similarities")
     if format == "mahout" and options.table == "similarities":
-        found = published()[1].files
+        matrix = published()[1].similarities.matrix
         with to_file.opened(target) as sink:
-            for span in mahout.pair_ranges(found["index"][0], found["rows"]):
-                for lines in mahout.pair_lines(found["index"][0], found["rows"], span):
+            for span in mahout.pair_ranges(matrix):
+                for lines in mahout.pair_lines(matrix, span):
                     sink.write(lines)
         return
     count = to_file.write(
@@ -78,7 +80,6 @@ def export(parser: Parser, arguments: list[str]) -> None:
 
 def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
     """From the chosen run, or else the served one, or else the last that was started."""
-    from itemcf_tasks.export.views import VIEWS
     from itemcf_tasks.pipeline.plan import saved_plans
     from itemcf_tasks.pipeline.runner import required
     from itemcf_tasks.store import ledger
@@ -90,6 +91,6 @@ def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
     if not plans:
         raise ItemcfError(f"the store keeps no intermediate outputs of the run {wanted}")
     if not JOBS[options.table].is_needed(plans[-1].settings):
-        raise ItemcfError(f"{options.table} was skipped: the run has no filter file")
-    required(plans[-1], options.table)
-    return VIEWS[options.table](partial(required, plans[-1]))
+        raise ItemcfError(f"{options.table} was skipped: the run's settings do not need it")
+    rows: Iterator[Any] = required(plans[-1], options.table).artifact.rows()
+    return rows

@@ -92,13 +92,12 @@ def _run(options: argparse.Namespace, last_job: str) -> None:
         with redirect_stdout(sys.stderr):  # as Mahout logs its counters
             run_with_progress(plan, engine, last_job)
         if folder := (options.output if writes_output else None) if is_similarity else matrix_folder:
-            index, rows = required(plan, "itemIDIndex").file("index"), required(plan, "asMatrix").files["rows"]
-            mahout.write_similarities(index, rows, folder, engine)
+            mahout.write_similarities(required(plan, "asMatrix").artifact, folder, engine)
         if not writes_output:
             return
         if not is_similarity:
-            mahout.write_recommendations(required(plan, last_job).files["recommendations"], options.output, engine)
+            mahout.write_recommendations(required(plan, last_job).artifact.parts, options.output, engine)
         outputs = filter(None, (committed(plan, job) for job in plan.keys))
-        counters = {name: count for output in outputs for name, count in output.counters.items()}
+        counters = {name: count for output in outputs for name, count in output.manifest.counters.items()}
         if not counters["SIMILARITIES" if is_similarity else "RECOMMENDATIONS"]:
             say(f"The output is empty, because {publishing.why_empty(counters, settings)}.")

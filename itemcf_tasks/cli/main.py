@@ -3,9 +3,11 @@
 import gc
 import importlib
 import io
+import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from itemcf_tasks.errors import ItemcfError
 
@@ -52,6 +54,22 @@ def command() -> int:
     return status
 
 
+@contextmanager
+def _logging_to_terminal() -> Iterator[None]:
+    logger = logging.getLogger("itemcf_tasks")
+    handler = logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = True
+
+
 def _run(name: str, arguments: list[str]) -> int:
     module, summary = COMMANDS[name]
     from itemcf_tasks.cli.flags import Parser
@@ -59,7 +77,8 @@ def _run(name: str, arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)(Parser(name, summary), arguments)
+        with _logging_to_terminal():
+            getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)(Parser(name, summary), arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

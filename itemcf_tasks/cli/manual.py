@@ -29,7 +29,7 @@ def _setting_row(name: str) -> str:
     meaning = f"{field.description}" + (f" One of {', '.join(map(_shown, choices))}." if choices else "")
     default = _shown(field.default) + (f"; Mahout's: {_shown(MAHOUT_PROFILE[name])}" if name in MAHOUT_PROFILE else "")
     short = f", `--{to_camel(name)}`, `{SHORT_FLAGS[name]}`" if name in SHORT_FLAGS else ""
-    jobs = ", ".join(job.name for job in JOBS.values() if name in job.settings)
+    jobs = ", ".join(job.name for job in JOBS.values() if name in job.settings.model_fields)
     return f"| `{name}`{short} | {default} | {meaning} | {jobs} |"
 
 

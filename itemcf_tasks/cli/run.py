@@ -38,11 +38,11 @@ def run(parser: Parser, arguments: list[str]) -> None:
         done = run_with_progress(plan, engine)
         if "publish" not in done:
             if "asMatrix" in done:
-                write_matrix_text(plan, done["asMatrix"], engine)
+                write_matrix_text(plan, done["asMatrix"].artifact, engine)
             say(f"Run {plan.run_id} is not published yet: go on with --start-phase {settings.end_phase + 1}.")
             return
         entry = finish(plan, done["publish"], engine)
-    counters, served = done["publish"].counters, ledger.served(ledger.read(store))
+    counters, served = done["publish"].manifest.counters, ledger.served(ledger.read(store))
     if not counters["SIMILARITIES"]:
         say(f"Found no similar items, because {publishing.why_empty(counters, settings)}.")
     what = f"{counters['RECOMMENDATIONS']:,} recommendations for {counters['USERS_SERVED']:,} users"

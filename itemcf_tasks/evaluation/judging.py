@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.recommendations import Recommendations
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.evaluation.splits import Split, for_clean_events
@@ -14,7 +15,6 @@ from itemcf_tasks.pipeline.runner import run_jobs
 from itemcf_tasks.ranking import metrics
 from itemcf_tasks.settings import MAHOUT_PROFILE, Settings
 from itemcf_tasks.store import files, layout
-from itemcf_tasks.store.outputs import Output
 
 # Users sampled down to one item make no pairs, so these lists are all filling.
 TRENDING = {"max_prefs_per_user_in_item_similarity": 1, "fill": "trending", "min_prefs_per_user": 1}
@@ -32,7 +32,7 @@ class Judge:
         self._keys: dict[str, dict[str, None]] = {job: {} for job in JOBS}
         self.settings = settings.model_copy(update=for_clean_events(settings) | {"num_recommendations": k})
         # Who counts must not depend on the settings under test, so it comes from a run that serves everyone.
-        everyone = self._run(TRENDING | {"window": None})["aggregateAndRecommend"]
+        everyone = self._run(TRENDING | {"window": None}).model
         values, floor = split.test["value"].to_numpy() + settings.rating_shift, settings.min_rating
         liked = split.test if floor is None else split.test.filter((values > 0) & (values >= np.float32(floor)))
         if not len(liked):
@@ -46,12 +46,9 @@ class Judge:
 
     def score(self, changes: dict[str, Any]) -> tuple[dict[str, Array], float]:
         """Each user's metrics under changed settings, and the share of the items that anyone is recommended."""
-        done = self._run(changes)
-        lists = done["aggregateAndRecommend"]
-        found = metrics.hits(lists.files["recommendations"], self.truth, self.settings.num_recommendations)
-        return metrics.per_user(found, self.truth), lists.counters["ITEMS_RECOMMENDED"] / done["itemIDIndex"].counters[
-            "numItems"
-        ]
+        lists = self._run(changes)
+        found = metrics.hits(lists.parts, self.truth, self.settings.num_recommendations)
+        return metrics.per_user(found, self.truth), lists.items_recommended / lists.model.index.size
 
     def compare(self, models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         results = {}
@@ -61,17 +58,21 @@ class Judge:
             results[name] = spans | {"coverage": coverage}
         return results
 
-    def _run(self, changes: dict[str, Any]) -> dict[str, Output]:
+    def _run(self, changes: dict[str, Any]) -> Recommendations:
         request = Request(input=[self._train], store=self._scratch, settings=self.settings.model_copy(update=changes))
         plan = make_plan(request, self._engine)
-        done = {each.output.job: each.output for each in run_jobs(plan, self._engine, "aggregateAndRecommend")}
+        done = {
+            each.output.manifest.job: each.output.artifact
+            for each in run_jobs(plan, self._engine, "aggregateAndRecommend")
+        }
         for job in done:  # a long search must not fill the disk
             keys = self._keys[job]
             keys[plan.keys[job]] = keys.pop(plan.keys[job], None)
             if len(keys) > KEPT_OUTPUTS:
                 del keys[oldest := next(iter(keys))]
                 files.remove_scratch(f"{layout.job_folder(self._scratch, job)}/{oldest}")
-        return done
+        lists: Recommendations = done["aggregateAndRecommend"]
+        return lists
 
 
 def baselines() -> dict[str, dict[str, Any]]:

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 from itemcf_tasks import ids
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.export.views import VIEWS
 from itemcf_tasks.kernels.hashing import hash_pairs
 from itemcf_tasks.moments import from_micros
 from itemcf_tasks.pipeline.plan import Request, make_plan
@@ -36,7 +35,7 @@ def read_events(inputs: list[str], settings: Settings, scratch: str, engine: Eng
         input=inputs, store=scratch, settings=settings.model_copy(update={"window": None, "temp_dir": None})
     )
     events = run_job(make_plan(request, engine), "readRatings", engine).output
-    return pa.concat_tables(VIEWS["readRatings"](lambda job: events))
+    return pa.concat_tables(events.artifact.rows())
 
 
 def hold_out(events: pa.Table, share: float, seed: int) -> Split:

@@ -37,7 +37,7 @@ def basket(
 
 
 def _answer(run: Run, **content: Any) -> dict[str, Any]:
-    return {"run": run.manifest.facts["run"], **content}
+    return {"run": run.published.run, **content}
 
 
 def _rows(found: Sequence[Item]) -> list[dict[str, Any]]:

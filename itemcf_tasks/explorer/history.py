@@ -6,11 +6,10 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
+from itemcf_tasks.artifacts.opening import RunOutput, read_run
 from itemcf_tasks.explorer import numbers
 from itemcf_tasks.explorer.chart import Chart, draw
-from itemcf_tasks.store import outputs
 from itemcf_tasks.store.ledger import Entry
-from itemcf_tasks.store.outputs import Output
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,15 @@ class Figures:
     backtest: dict[str, Any]
 
 
-def figures(manifest: Output) -> Figures:
-    counters, jobs = manifest.counters, manifest.facts["jobs"].values()
+def figures(run: RunOutput) -> Figures:
+    counters = run.manifest.counters
+    backtest = run.artifact.backtest
     return Figures(
         users=counters["numUsers"],
         ratings=counters["RATINGS"],
         coverage=counters["ITEMS_RECOMMENDED"] / max(counters["numItems"], 1),
-        seconds=manifest.seconds + sum(job["seconds"] for job in jobs),
-        backtest=manifest.facts["backtest"] or {},
+        seconds=run.manifest.seconds + sum(job.seconds for job in run.artifact.jobs.values()),
+        backtest=backtest.model_dump(mode="json") if backtest else {},
     )
 
 
@@ -42,7 +42,7 @@ def read(store: str, entries: list[Entry]) -> list[tuple[Entry, Figures]]:
 @lru_cache(maxsize=20_000)  # a run never changes
 def _figures_in(folder: str) -> Figures | None:
     try:
-        return figures(outputs.read(folder))
+        return figures(read_run(folder))
     except FileNotFoundError:  # retention has just removed it
         return None
 

@@ -35,14 +35,15 @@ def dag_run(site: Here, id: str) -> Response:
 
 @router.get("/run")
 def run(site: Here) -> Response:
-    manifest = site.recommender.open().manifest
+    output = site.recommender.open().output
     return render(
         "run",
         site,
-        manifest=manifest,
-        figures=history.figures(manifest),
-        rejected=report.rejected_rows(manifest),
-        settings=report.settings(manifest),
+        manifest=output.manifest,
+        published=output.artifact,
+        figures=history.figures(output),
+        rejected=report.rejected_rows(output.artifact),
+        settings=report.settings(output.artifact),
     )
 
 
@@ -76,7 +77,7 @@ def user(site: Here, id: str = "", page: Number = 1, seen: Number = 1) -> Respon
         listed=listed,
         reasons=reasons,
         seen=Page.of(run.history(id), seen, 25),
-        is_mean=run.manifest.facts["is_mean"],
+        is_mean=run.published.lists.model.preferences.takes_mean,
     )
 
 
@@ -94,7 +95,7 @@ def item(site: Here, id: str, page: Number = 1) -> Response:
 def search(site: Here, q: str = "") -> Response:
     run = site.recommender.open()
     found = run.search(q, MATCHES + 1)
-    has_titles = "titles" in run.manifest.files
+    has_titles = run.published.titles is not None
     return render("search", site, text=q, items=found[:MATCHES], is_cut=len(found) > MATCHES, has_titles=has_titles)
 
 

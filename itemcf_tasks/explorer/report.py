@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from itemcf_tasks.artifacts.run import PublishedRun
 from itemcf_tasks.settings import Settings, make_settings
 from itemcf_tasks.store import files
-from itemcf_tasks.store.outputs import Output
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Setting:
     is_changed: bool  # from the default of the run's profile
 
 
-def settings(manifest: Output) -> list[Setting]:
-    own, fields = manifest.facts["settings"], Settings.model_fields
+def settings(run: PublishedRun) -> list[Setting]:
+    own, fields = run.settings, Settings.model_fields
     defaults = make_settings({"profile": own["profile"]}).model_dump() | {"profile": "default"}
     return [
         Setting(name, value, fields[name].description if name in fields else None, value != defaults.get(name))
@@ -28,10 +28,10 @@ def settings(manifest: Output) -> list[Setting]:
     ]
 
 
-def rejected_rows(manifest: Output, count: int = 50) -> list[dict[str, str]]:
-    if not manifest.files["rejected"]:
+def rejected_rows(run: PublishedRun, count: int = 50) -> list[dict[str, str]]:
+    if not run.rejected:
         return []
-    with files.open_file(manifest.file("rejected")) as file:
+    with files.open_file(run.rejected) as file:
         start = file.read(csv.field_size_limit())  # so that no field can exceed it
     rows = csv.DictReader(io.StringIO(start.decode(errors="replace"), newline=""), restval="")
     return list(islice(rows, count))

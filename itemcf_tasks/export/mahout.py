@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.matrices import ItemItemMatrix
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.text import as_bytes, joined
@@ -32,18 +32,18 @@ def write_recommendations(parts: list[str], folder: str, engine: Engine) -> None
     _finish(folder)
 
 
-def write_similarities(index: str, stripes: list[str], folder: str, engine: Engine) -> None:
+def write_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> None:
     _clear(folder)
-    engine.map(partial(_write_pairs, index, stripes, folder), enumerate(pair_ranges(index, stripes)))
+    engine.map(partial(_write_pairs, matrix, folder), enumerate(pair_ranges(matrix)))
     _finish(folder)
 
 
-def refresh_similarities(index: str, stripes: list[str], folder: str, engine: Engine) -> None:
+def refresh_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> None:
     """For a folder that a recurring run writes: replaced only if such a run made it."""
     if files.children(folder) and not files.exists(f"{folder}/{OUR_MARK}"):
         raise ItemcfError(f"{folder} holds files that no run wrote: choose an empty folder for the similarity matrix")
     files.write_json(f"{folder}/{OUR_MARK}", {})
-    write_similarities(index, stripes, folder, engine)
+    write_similarities(matrix, folder, engine)
 
 
 def _clear(folder: str) -> None:
@@ -64,9 +64,9 @@ def _write_lists(folder: str, task: tuple[int, str]) -> None:
             sink.write(list_lines(table))
 
 
-def _write_pairs(index: str, stripes: list[str], folder: str, task: tuple[int, tuple[int, int]]) -> None:
+def _write_pairs(matrix: ItemItemMatrix, folder: str, task: tuple[int, tuple[int, int]]) -> None:
     with files.create(f"{folder}/part-r-{task[0]:05}") as sink:
-        for lines in pair_lines(index, stripes, task[1]):
+        for lines in pair_lines(matrix, task[1]):
             sink.write(lines)
 
 
@@ -78,21 +78,21 @@ def list_lines(table: pa.Table) -> pa.Buffer:
     return as_bytes(joined(_id_text(users.take(starts), "\t"), "\t[", pc.binary_join(lists, ","), "]\n"))
 
 
-def pair_ranges(index: str, stripes: list[str]) -> list[tuple[int, int]]:
+def pair_ranges(matrix: ItemItemMatrix) -> list[tuple[int, int]]:
     """Ranges of items in order of id, with about a part's worth of pairs each."""
     size, parts = (
-        len(blocks.read(index)["ids"]),
-        sum(files.info(path).size for path in stripes) // (8 * PAIRS_A_PART) + 1,
+        matrix.index.size,
+        matrix.entries // PAIRS_A_PART + 1,
     )
     # A pair belongs to its lower id, so early ranges are narrower.
     return list(pairwise(np.round(size * (1 - np.sqrt(np.linspace(1, 0, parts + 1)))).astype(int).tolist()))
 
 
-def pair_lines(index: str, stripes: list[str], span: tuple[int, int]) -> Iterator[pa.Buffer]:
+def pair_lines(matrix: ItemItemMatrix, span: tuple[int, int]) -> Iterator[pa.Buffer]:
     """`itemA<TAB>itemB<TAB>similarity`, each pair once with A below B. An asymmetric pair shows its larger value."""
-    in_order, places = ids.distinct(blocks.read(index)["ids"])
+    in_order, places = ids.distinct(matrix.index.ids())
     keys, values, first = [], [], 0
-    for indptr, neighbours, scores in map(blocks.read_matrix, stripes):
+    for indptr, neighbours, scores in map(matrix.stripes.read, range(len(matrix.stripes))):
         a, b = np.repeat(places[first : first + len(indptr) - 1], np.diff(indptr)), places.take(neighbours)
         low, first = np.minimum(a, b), first + len(indptr) - 1
         ours = np.flatnonzero((low >= span[0]) & (low < span[1]))

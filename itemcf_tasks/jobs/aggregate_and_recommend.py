@@ -1,61 +1,91 @@
-"""aggregateAndRecommend: add up each user's similarity rows, and keep the best items under their original ids."""
+"""aggregateAndRecommend: score the items for every user, and keep each user's best.
 
-from collections import Counter
+Reads the slices of users with their weighted items, the item-item weights, and the filters. An item's score for a user
+is the sum, over the user's items, of how much that item counts times its weight to the candidate, plus the prior.
+The `Ranker` drops what the filters forbid, keeps the best, and fills a short list with trending items.
+
+One task takes one slice, and writes its lists as one Parquet file, under the original ids.
+"""
+
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.filters import Filters
+from itemcf_tasks.artifacts.preferences import Slice, Slices
+from itemcf_tasks.artifacts.recommendations import Model, Recommendations
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import Csr
-from itemcf_tasks.ranking.scorer import Scorer
+from itemcf_tasks.kernels.scoring import NO_REASON
+from itemcf_tasks.ranking.ranker import Ranker
+from itemcf_tasks.settings.ranking import ListSettings
 from itemcf_tasks.store import tables
-from itemcf_tasks.store.outputs import Result
 
 
-def run(step: Step) -> Result:
-    paired, settings = step.inputs["partialMultiply"], step.settings
-    found = {role: paths for output in step.inputs.values() for role, paths in output.files.items()}
-    is_mean = settings.scoring == "mean" and not settings.boolean_data
-    # Only there are a similarity and a share of the trend on one scale.
-    is_default_ranking = (settings.similarity_classname, settings.scoring) == ("SIMILARITY_DAMPED", "recent")
-    prior = settings.trend_prior if is_default_ranking else 0.0
-    scorer = Scorer(found, settings.num_recommendations, is_mean, prior, settings.allow_seen)
-    slices, num_items = paired.facts["slices"], step.inputs["itemIDIndex"].counters["numItems"]
-    parts = [tables.part(step.folder, number, step.plan.keys["aggregateAndRecommend"]) for number in range(len(slices))]
-    batch = max(tables.GROUP_ROWS // min(settings.num_recommendations, num_items), 1)
-    results = step.engine.map(
-        partial(_recommend, scorer, paired.facts["text_users"], batch), zip(slices, parts, strict=True)
+@dataclass(frozen=True)
+class SliceTask:
+    ranker: Ranker  # Tasks in one process share it, and with it the rows of weights that it has loaded.
+    sliced: Slices
+    users: Slice
+    users_per_row_group: int
+    target: str
+
+
+@dataclass
+class Totals:
+    """What one task wrote."""
+
+    users_served: int = 0
+    rows: int = 0
+    trending_rows: int = 0
+    items_recommended: bytes = field(default=b"", repr=False)  # one bit for each item
+
+
+def run(step: Step[ListSettings], sliced: Slices, filters: Filters | None) -> Recommendations:
+    model = Model(
+        weights=sliced.weights,
+        preferences=sliced.preferences,
+        filters=filters,
+        count=step.settings.num_recommendations,
+        allow_seen=step.settings.allow_seen,
     )
-    counters = {
-        name: sum(counts[name] for counts, _ in results) for name in ("USERS_SERVED", "RECOMMENDATIONS", "FILLED")
-    }
-    used = np.bitwise_or.reduce([np.frombuffer(bits, np.uint8) for _, bits in results])
-    return Result(
-        counters | {"ITEMS_RECOMMENDED": int(np.bitwise_count(used).sum())},
-        {role: paths for role, paths in found.items() if role != "needs"} | {"recommendations": parts},
-        {"slices": slices, "batch": batch, "is_mean": is_mean, "prior": prior},
+    ranker = Ranker(model)
+    users_per_row_group = max(tables.GROUP_ROWS // min(model.count, model.index.size), 1)
+    tasks = [
+        SliceTask(ranker, sliced, users, users_per_row_group, target=tables.part(step.folder, number, step.key))
+        for number, users in enumerate(sliced.slices)
+    ]
+    totals = step.engine.map(_recommend_slice, tasks)
+
+    items_recommended = np.bitwise_or.reduce([np.frombuffer(part.items_recommended, np.uint8) for part in totals])
+    return Recommendations(
+        model=model,
+        parts=[task.target for task in tasks],
+        slices=sliced.slices,
+        users_per_row_group=users_per_row_group,
+        users_served=sum(part.users_served for part in totals),
+        size=sum(part.rows for part in totals),
+        trending=sum(part.trending_rows for part in totals),
+        items_recommended=int(np.bitwise_count(items_recommended).sum()),
     )
 
 
-def _recommend(scorer: Scorer, text: bool, batch: int, task: tuple[list[int], str]) -> tuple[Counter[str], bytes]:
-    (number, part, start, stop), target = task
-    block, weights = blocks.read(scorer.files["users"][number]), blocks.read(scorer.files["weights"][number])["weights"]
-    neighbours = scorer.neighbours_for_many(blocks.read(scorer.files["needs"][number], part)["items"])
-    history = Csr(block["indptr"][start : stop + 1], block["items"], weights)
-    recommend = scorer.recommender(history, ids.as_kind(block["ids"][start:stop], text), neighbours)
-    counts, used = Counter[str](), np.zeros(len(scorer.item_ids), bool)
+def _recommend_slice(task: SliceTask) -> Totals:
+    block, entry_weights = task.sliced.preferences.read_block(task.users.block)
+    item_weights = task.ranker.item_weights(task.sliced.items_needed_by(task.users))
+    totals = Totals()
+    is_recommended = np.zeros(task.ranker.model.index.size, bool)
 
-    def batches() -> Iterator[pa.Table]:
-        for at in range(0, max(stop - start, 1), batch):
-            table, items = recommend(at, min(at + batch, stop - start))
-            used[items] = True
-            served = int((table["rank"].to_numpy() == 1).sum())
-            counts.update(USERS_SERVED=served, RECOMMENDATIONS=len(table), FILLED=table["because"].null_count)
-            yield table
+    def row_groups() -> Iterator[pa.Table]:
+        users = range(task.users.start, task.users.stop)
+        for rows, lists in task.ranker.rank(block, entry_weights, item_weights, users, task.users_per_row_group):
+            is_recommended[lists.items] = True
+            totals.users_served += int(np.count_nonzero(np.diff(lists.indptr)))
+            totals.rows += len(lists.items)
+            totals.trending_rows += int(np.count_nonzero(lists.reasons == NO_REASON))
+            yield task.ranker.as_table(block, rows, lists)
 
-    tables.write(target, batches())
-    return counts, np.packbits(used).tobytes()
+    tables.write(task.target, row_groups())
+    totals.items_recommended = np.packbits(is_recommended).tobytes()
+    return totals

@@ -1,42 +1,59 @@
-"""itemFiltering: read the pairs to exclude, the only pairs to allow, and the only items to allow.
+"""itemFiltering: read the pairs to exclude, the only pairs to allow, and the only items to allow."""
 
-Pairs are sorted by the hash of their user, so that any block of users finds its own in one range.
-"""
-
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.filters import FileMatches, Filters, PairBlock
+from itemcf_tasks.artifacts.items import ItemIndex
+from itemcf_tasks.artifacts.preferences import ItemNumbers
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings import Settings
-from itemcf_tasks.store.outputs import Result
-
-ROLES = {"filter_file": "excluded", "user_item_file": "listed", "items_file": "allowed"}
+from itemcf_tasks.settings.ranking import FilterSettings
 
 
-def run(step: Step) -> Result:
-    given = {name: found for name, found in step.plan.side_files.items() if name in ROLES}
-    read = partial(_read, step.inputs["itemIDIndex"].file("index"), step.settings, step.folder)
-    written = {ROLES[name]: chunks for name, chunks in zip(given, step.engine.map(read, given.items()), strict=True)}
-    names = {"excluded": "PAIRS_EXCLUDED", "listed": "PAIRS_ALLOWED", "allowed": "ITEMS_ALLOWED"}
-    counters = {names[role]: sum(chunks.values()) for role, chunks in written.items()}
-    return Result(counters, {role: list(chunks) for role, chunks in written.items()})
+@dataclass(frozen=True)
+class FileTask:
+    setting: str  # that names the file
+    sources: list[Source]
+    settings: FilterSettings
+    index: ItemIndex
+    folder: str
 
 
-def _read(index: str, settings: Settings, folder: str, task: tuple[str, list[Source]]) -> dict[str, int]:
-    name, found = task
-    known, written = blocks.read(index)["ids"], dict[str, int]()
-    for chunk in read_list(name, found, settings):
-        items = ids.find(chunk["item"], known)
-        block = {"items": items[items >= 0].astype(np.uint32)}
-        if "user" in chunk:
-            users = chunk["user"].filter(items >= 0)
-            hashes = ids.hashes(users)
-            order = np.argsort(hashes)
-            block = {"items": block["items"][order], "user_ids": users.take(order), "hashes": hashes[order]}
-        written[blocks.write(f"{folder}/{ROLES[name]}-{len(written):05}.arrow", block)] = len(block["items"])
-    return written
+def run(step: Step[FilterSettings], index: ItemIndex) -> Filters:
+    tasks = [
+        FileTask(setting, sources, step.settings, index, step.folder) for setting, sources in step.side_files.items()
+    ]
+    matches = dict(zip(step.side_files, step.engine.map(_read_file, tasks), strict=True))
+    return Filters(
+        index=index,
+        excluded_pairs=matches.get("filter_file"),
+        listed_pairs=matches.get("user_item_file"),
+        allowed_items=matches.get("items_file"),
+    )
+
+
+def _read_file(task: FileTask) -> FileMatches:
+    """Write a block for each chunk of the file, without the rows whose item has no ratings."""
+    item_ids = task.index.ids()
+    paths: list[str] = []
+    size = 0
+    for chunk in read_list(task.setting, task.sources, task.settings):
+        items = ids.find(chunk["item"], item_ids)
+        is_known = items >= 0
+        items = items[is_known].astype(np.uint32)
+        block = _pair_block(chunk["user"].filter(is_known), items) if "user" in chunk else ItemNumbers(items)
+        paths.append(block.write(f"{task.folder}/{task.setting.replace('_', '')}-{len(paths):05}.arrow"))
+        size += len(items)
+    return FileMatches(files=paths, size=size)
+
+
+def _pair_block(user_ids: pa.Array, items: Array) -> PairBlock:
+    hashes = ids.hashes(user_ids)
+    order = np.argsort(hashes)
+    return PairBlock(items=items[order], user_ids=user_ids.take(order), hashes=hashes[order])

@@ -1,88 +1,121 @@
-"""normsAndTranspose: each item's norms, and the measure's weights by user, in blocks of consecutive items."""
+"""normsAndTranspose: weigh the ratings for the measure, take each item's norms, and store the weights by user.
 
-from functools import partial
+The matrix by user is cut by columns, into wider stripes than the matrix by item, so that one fits a task's memory.
+"""
+
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.item_ratings import ItemNorms, ItemRatings, OwnPositions, WeightedRatings
+from itemcf_tasks.artifacts.stripes import Stripes
+from itemcf_tasks.artifacts.users import ItemCounts
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import Csr, offsets, places_of, scatter, split, tally
-from itemcf_tasks.measures import ItemVectors, Measure, load_measure
-from itemcf_tasks.settings import Settings
-from itemcf_tasks.store.outputs import Output, Result
+from itemcf_tasks.kernels.sparse import Csr, offsets, scatter, scatter_positions, split, tally
+from itemcf_tasks.measures import ItemVectors, load_measure, norms_of, weights_of
+from itemcf_tasks.settings.similarity import MeasureSettings
 
-TREND_FLOOR = 0.05  # so that an item without recent events keeps some weight
+STRIPES_IN_WIDE_STRIPE = 16
+TREND_FLOOR = 0.05
 
 
-def run(step: Step) -> Result:
-    vectors = step.inputs["toItemVectors"]
-    bounds, sizes = vectors.facts["bounds"], np.array(vectors.facts["sizes"])
-    head, limit = bounds.index(vectors.facts["head"]), min(16 * step.settings.block_ratings, 2**31)
-    cuts = split(sizes[:head], limit)[:-1] + [head + cut for cut in split(sizes[head:], limit)]
-    columns = step.paths("columns", len(cuts) - 1)
-    places = step.paths("places", head)
-    step.engine.map(partial(_transpose, vectors, step.settings, places), zip(pairwise(cuts), columns, strict=True))
+@dataclass(frozen=True)
+class WideStripe(Block):
+    """The weights by user for some consecutive items, and those items' norms."""
 
-    lengths, rows = np.zeros(vectors.facts["users"], np.int64), 0
-    norms: dict[str, list[Array]] = {"as_item": [], "as_neighbour": []}
-    for block in map(blocks.read, columns):
-        lengths += np.diff(block["indptr"])
-        rows += int(np.count_nonzero(block["counts"]))
-        for name, arrays in norms.items():
-            arrays.append(block[name].copy())
-    factors = np.asarray(load_measure(step.settings).user_weights(lengths), np.float64)
-    table = {name: np.concatenate(arrays) for name, arrays in norms.items()}
-    blocks.write(step.path("norms"), table | {"user_weights": factors[: 0 if (factors == 1).all() else None]})
-    return Result(
-        {"ROWS": rows},
-        vectors.files | {"columns": columns, "places": places, "norms": [step.path("norms")]},
-        vectors.facts | {"column_bounds": [bounds[cut] for cut in cuts], "pairs": int(lengths @ (lengths + 1)) // 2},
+    indptr: Array  # (n_users + 1,)
+    columns: Array  # (n_ratings,) counted from the first of the items
+    values: Array  # (n_ratings,)
+    counts: Array  # (n_items,)
+    as_item: Array  # (n_items,)
+    as_neighbour: Array  # (n_items,)
+
+
+@dataclass(frozen=True)
+class TransposeTask:
+    ratings: ItemRatings
+    stripes: range  # of the matrix by item
+    settings: MeasureSettings
+    target: str
+    position_targets: list[str]  # for all the stripes of the head
+
+
+def run(step: Step[MeasureSettings], ratings: ItemRatings) -> WeightedRatings:
+    bounds = ratings.stripes.bounds
+    head_stripes = bounds.index(ratings.head)
+    own_positions = step.paths("positions", head_stripes)
+    cuts = _wide_stripe_cuts(np.array(ratings.ratings_per_stripe), head_stripes, step.settings)
+    by_user = Stripes(files=step.paths("columns", len(cuts) - 1), bounds=[bounds[cut] for cut in cuts])
+    tasks = [
+        TransposeTask(ratings, range(start, stop), step.settings, target, own_positions)
+        for (start, stop), target in zip(pairwise(cuts), by_user.files, strict=True)
+    ]
+    step.engine.map(_transpose, tasks)
+
+    lengths = np.zeros(ratings.users.num_users, np.int64)
+    norms = np.empty((3, bounds[-1]))
+    for stripe, wide in enumerate(map(WideStripe.read, by_user.files)):
+        lengths += np.diff(wide.indptr)
+        norms[:, by_user.bounds[stripe] : by_user.bounds[stripe + 1]] = [wide.counts, wide.as_item, wide.as_neighbour]
+    counts, as_item, as_neighbour = norms
+    user_weights = np.asarray(load_measure(step.settings).user_weights(lengths), np.float64)
+    if (user_weights == 1).all():
+        user_weights = user_weights[:0]
+    return WeightedRatings(
+        by_item=ratings,
+        by_user=by_user,
+        own_positions=own_positions,
+        norms=ItemNorms(counts, as_item, as_neighbour, user_weights).write(step.path("norms")),
+        rated_items=int(np.count_nonzero(counts)),
+        pairs=int(lengths @ (lengths + 1)) // 2,
     )
 
 
-def weigh(source: Output, stripe: int, measure: Measure) -> tuple[ItemVectors, Csr]:
-    """A stripe's ratings, and its weights: float32 wherever that holds them exactly."""
-    ratings = blocks.read_matrix(source.files["stripes"][stripe])
-    start, stop = source.facts["bounds"][stripe : stripe + 2]
-    stats, trends = blocks.read(source.file("items")), np.ones(stop - start)
-    if source.facts["is_timed"]:
-        trends = (stats["heat"][start:stop] + TREND_FLOOR) / np.maximum(stats["counts"][start:stop], 1)
-    items = ItemVectors(ratings.indptr, ratings.values, trends)
-    weights = _sized(measure.weights(items), len(ratings.values), "weights")
-    narrow = weights.astype(np.float32, copy=False)
-    is_exact = narrow is weights or np.array_equal(narrow, weights)
-    return items, ratings._replace(values=narrow if is_exact else weights.astype(np.float64, copy=False))
+def _wide_stripe_cuts(sizes: Array, head_stripes: int, settings: MeasureSettings) -> list[int]:
+    """The stripes by item at which each wide stripe starts. None lies partly in the head."""
+    limit = min(STRIPES_IN_WIDE_STRIPE * settings.block_ratings, 2**31)
+    head_cuts = split(sizes[:head_stripes], limit)
+    tail_cuts = split(sizes[head_stripes:], limit)
+    return head_cuts[:-1] + [head_stripes + cut for cut in tail_cuts]
 
 
-def _sized(array: Array, size: int, method: str) -> Array:
-    if np.shape(array) != (size,):  # a kernel would read past its end
-        raise ItemcfError(f"the measure's {method} gave the shape {np.shape(array)}, not ({size},)")
-    return np.ascontiguousarray(array)
+def item_vectors(ratings: ItemRatings, stripe: int, matrix: Csr) -> ItemVectors:
+    items = ratings.stripes.items_of(stripe)
+    trends = np.ones(len(items))
+    if ratings.users.is_timed:
+        stats = ItemCounts.read(ratings.users.item_counts)
+        trends = (stats.heat[items] + TREND_FLOOR) / np.maximum(stats.counts[items], 1)
+    return ItemVectors(matrix.indptr, matrix.values, trends)
 
 
-def _transpose(vectors: Output, settings: Settings, places: list[str], task: tuple[tuple[int, int], str]) -> None:
-    (first, last), target = task
-    measure, bounds, users = load_measure(settings), vectors.facts["bounds"], vectors.facts["users"]
-    lengths = np.zeros(users, np.int64)
-    for path in vectors.files["stripes"][first:last]:
-        lengths += tally(blocks.read(path)["columns"], users)
-    indptr = offsets(lengths)
-    columns = np.empty(indptr[-1], np.uint16 if bounds[last] - bounds[first] < 1 << 16 else np.uint32)
-    values, cursors, norms = np.zeros(indptr[-1], np.float32), indptr.astype(np.uint64), []
-    for stripe in range(first, last):
-        items, weights = weigh(vectors, stripe, measure)
-        values = values.astype(np.promote_types(values.dtype, weights.values.dtype), copy=False)
-        if stripe < len(places):  # in the head, an item meets what comes before its own place in each user's row
-            landed = np.empty(len(weights.columns), np.uint32)
-            places_of(weights.columns, cursors.copy(), landed)
-            blocks.write(places[stripe], {"places": landed})
-        scatter(weights, bounds[stripe] - bounds[first], cursors, columns, values)
-        own = _sized(measure.norms(items, weights.values), len(items.counts), "norms")
-        norms.append([items.counts, own, _sized(measure.neighbour_norms(items, own), len(own), "neighbour_norms")])
-    table = dict(
-        zip(("counts", "as_item", "as_neighbour"), np.concatenate(norms, axis=1, dtype=np.float64), strict=True)
-    )
-    blocks.write(target, Csr(indptr, columns, values)._asdict() | table)
+def _transpose(task: TransposeTask) -> None:
+    by_item = task.ratings.stripes
+    measure = load_measure(task.settings)
+    num_users = task.ratings.users.num_users
+    indptr = offsets(sum(tally(by_item.read(stripe).columns, num_users) for stripe in task.stripes))  # type: ignore[arg-type]
+    first_item = by_item.bounds[task.stripes.start]
+    width = by_item.bounds[task.stripes.stop] - first_item
+    columns = np.empty(indptr[-1], np.uint16 if width < 2**16 else np.uint32)
+    values = np.zeros(indptr[-1], np.float32)
+
+    cursors = indptr.astype(np.uint64)
+    norms = []
+    for stripe in task.stripes:
+        matrix = by_item.read(stripe)
+        items = item_vectors(task.ratings, stripe, matrix)
+        weights = weights_of(items, measure)
+        values = values.astype(np.promote_types(values.dtype, weights.dtype), copy=False)
+        if stripe < len(task.position_targets):
+            # An item of the head is compared only with what comes before it in each of its users' rows.
+            positions = np.empty(len(matrix.columns), np.uint32)
+            scatter_positions(matrix.columns, cursors.copy(), positions)
+            OwnPositions(positions).write(task.position_targets[stripe])
+        first_row = by_item.bounds[stripe] - first_item
+        scatter(matrix._replace(values=weights), first_row, cursors, rows=columns, values=values)
+        norms.append([items.counts, *norms_of(items, weights, measure)])
+
+    counts, as_item, as_neighbour = np.concatenate(norms, axis=1, dtype=np.float64)
+    WideStripe(indptr, columns, values, counts, as_item, as_neighbour).write(task.target)

@@ -1,50 +1,77 @@
-"""partialMultiply: cut the user blocks into slices, and pair each with the similarity rows that it needs.
+"""partialMultiply: cut the blocks of users into slices, and pair each slice with the rows of weights that it needs.
 
-A slice's rows fit the memory budget however large the whole matrix is. Only their numbers are written.
+A slice's rows fit the memory budget, however large the whole matrix is. Only the rows' numbers are written.
 """
 
-from functools import partial
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.matrices import IndexedMatrix
+from itemcf_tasks.artifacts.preferences import ItemNumbers, Preferences, Slice, Slices
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import tally
-from itemcf_tasks.store.outputs import Result
+from itemcf_tasks.settings.running import Budget
 
-SLICES = 8  # of all the users, at least, so that small data uses several cores too
-SLICE_PREFERENCES = 100_000  # fewer are not worth a task
-
-
-def run(step: Step) -> Result:
-    rows, users = step.inputs["prePartialMultiply1"], step.inputs["prePartialMultiply2"]
-    count = len(users.files["users"])
-    needs = step.paths("needs", count)
-    pair = partial(_pair, rows.file("directory"), step.settings.memory_bytes, -(-SLICES // count))
-    spans = step.engine.map(pair, zip(users.files["users"], users.files["weights"], needs, strict=True))
-    slices = [[block, part, *span] for block in range(count) for part, span in enumerate(spans[block])]
-    return Result(
-        {"SLICES": len(slices)}, rows.files | users.files | {"needs": needs}, users.facts | {"slices": slices}
-    )
+FEWEST_SLICES = 8  # Small data should use several cores too.
+FEWEST_ENTRIES_IN_SLICE = 100_000  # Fewer are not worth a task.
+BYTES_PER_WEIGHT = 8
 
 
-def _pair(directory: str, budget: int, least: int, task: tuple[str, str, str]) -> list[tuple[int, int]]:
-    block, weights = blocks.read(task[0]), blocks.read(task[1])["weights"]
-    indptr, row_bytes = block["indptr"], 8 * np.diff(blocks.read(directory)["indptr"])
-    most = max(indptr[-1] / least * 1.2, SLICE_PREFERENCES)
+@dataclass(frozen=True)
+class SliceTask:
+    weights: IndexedMatrix
+    preferences: Preferences
+    block: int
+    memory_bytes: int
+    target: str  # gets the needed items of each slice
 
-    slices: dict[tuple[int, int], Array] = {}
-    todo = [(0, len(block["ids"]))]
-    while todo:
-        start, stop = todo.pop()
-        entries = slice(indptr[start], indptr[stop])
-        items = block["items"][entries] if weights[entries].all() else block["items"][entries][weights[entries] != 0]
-        needed = np.flatnonzero(tally(items, len(row_bytes))).astype(np.uint32)
-        if stop - start <= 1 or (row_bytes[needed].sum() <= budget and entries.stop - entries.start <= most):
-            slices[start, stop] = needed
+
+def run(step: Step[Budget], weights: IndexedMatrix, preferences: Preferences) -> Slices:
+    needed_items = step.paths("needs", len(preferences.blocks))
+    tasks = [
+        SliceTask(weights, preferences, block, step.settings.memory_bytes, target)
+        for block, target in enumerate(needed_items)
+    ]
+    slices = [users for of_block in step.engine.map(_slice_block, tasks) for users in of_block]
+    return Slices(weights=weights, preferences=preferences, slices=slices, needed_items=needed_items)
+
+
+def _slice_block(task: SliceTask) -> list[Slice]:
+    """Halve the block's range of users until every part is small enough."""
+    block, entries = task.preferences.read_block(task.block)
+    row_bytes = BYTES_PER_WEIGHT * np.diff(task.weights.row_starts())
+    slices_per_block = math.ceil(FEWEST_SLICES / len(task.preferences.blocks))
+    # The halves of a range are never quite equal, and the margin keeps the larger from being halved once more.
+    most_entries = max(1.2 * block.indptr[-1] / slices_per_block, FEWEST_ENTRIES_IN_SLICE)
+
+    slices: list[Slice] = []
+    needs: list[ItemNumbers] = []
+    ranges_left = [(0, len(block.ids))]
+    while ranges_left:
+        start, stop = ranges_left.pop()
+        first_entry = block.indptr[start]
+        last_entry = block.indptr[stop]
+        needed = _scoring_items(
+            block.items[first_entry:last_entry], entries.weights[first_entry:last_entry], len(row_bytes)
+        )
+        fits = row_bytes[needed].sum() <= task.memory_bytes and last_entry - first_entry <= most_entries
+        if fits or stop - start <= 1:
+            slices.append(Slice(block=task.block, part=len(slices), start=start, stop=stop))
+            needs.append(ItemNumbers(needed))
         else:
-            middle = int(np.clip(np.searchsorted(indptr, (entries.start + entries.stop) // 2), start + 1, stop - 1))
-            todo += [(middle, stop), (start, middle)]
-    blocks.write_parts(task[2], ({"items": needed} for needed in slices.values()))
-    return list(slices)
+            middle_user = np.searchsorted(block.indptr, (first_entry + last_entry) // 2)
+            middle = int(np.clip(middle_user, start + 1, stop - 1))
+            ranges_left += [(middle, stop), (start, middle)]
+    blocks.write_parts(task.target, needs)
+    return slices
+
+
+def _scoring_items(items: Array, weights: Array, num_items: int) -> Array:
+    """The distinct items that have a weight, in order."""
+    if not weights.all():
+        items = items[weights != 0]
+    return np.flatnonzero(tally(items, num_items)).astype(np.uint32)

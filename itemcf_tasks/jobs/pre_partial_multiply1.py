@@ -1,29 +1,36 @@
-"""prePartialMultiply1: check that no item is its own neighbour, and index the rows for scoring.
+"""prePartialMultiply1: check that no item is its own neighbour, and index the rows for scoring."""
 
-The rows themselves need no change. The directory says where each starts, as if the stripes were one file.
-"""
+from dataclasses import dataclass
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.matrices import Directory, IndexedMatrix, ItemItemMatrix
+from itemcf_tasks.artifacts.stripes import Stripes
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import offsets
-from itemcf_tasks.store.outputs import Result
+from itemcf_tasks.kernels.sparse import offsets, rows_of_entries
+from itemcf_tasks.settings.fields import Group
 
 
-def run(step: Step) -> Result:
-    matrix = step.inputs["asMatrix"]
-    bounds = matrix.facts["bounds"]
-    lengths = np.concatenate(step.engine.map(_checked_lengths, zip(matrix.files["rows"], bounds, strict=False)))
-    directory = blocks.write(step.path("directory"), {"indptr": offsets(lengths), "bounds": np.array(bounds)})
-    return Result({"ITEMS_WITH_NEIGHBOURS": int(np.count_nonzero(lengths))}, matrix.files | {"directory": [directory]})
+@dataclass(frozen=True)
+class CheckTask:
+    stripes: Stripes
+    stripe: int
 
 
-def _checked_lengths(task: tuple[str, int]) -> Array:
-    path, first = task
-    indptr, neighbours, _ = blocks.read_matrix(path)
-    lengths = np.diff(indptr)
-    if (np.repeat(np.arange(first, first + len(lengths), dtype=np.uint32), lengths) == neighbours).any():
-        raise RuntimeError(f"{path} has an item among its own neighbours")
-    return lengths.astype(np.uint32)
+def run(step: Step[Group], similarities: ItemItemMatrix) -> IndexedMatrix:
+    tasks = [CheckTask(similarities.stripes, stripe) for stripe in range(len(similarities.stripes))]
+    lengths = np.concatenate(step.engine.map(_checked_row_lengths, tasks))
+    return IndexedMatrix(
+        matrix=similarities,
+        directory=Directory(offsets(lengths)).write(step.path("directory")),
+        items_with_neighbours=int(np.count_nonzero(lengths)),
+    )
+
+
+def _checked_row_lengths(task: CheckTask) -> Array:
+    matrix = task.stripes.read(task.stripe)
+    items = rows_of_entries(matrix.indptr) + task.stripes.bounds[task.stripe]
+    if (items.view(np.uint32) == matrix.columns).any():
+        raise RuntimeError(f"{task.stripes.files[task.stripe]} has an item among its own neighbours")
+    return np.diff(matrix.indptr).astype(np.uint32)

@@ -1,119 +1,156 @@
 """publish: check the results, and gather them into a run's folder that needs nothing outside itself.
 
-The folder holds the Parquet tables, and copies of the blocks that look-ups read. They are copies, not links, so that
-nothing that happens to intermediate files can reach a published run. The ledger then makes it visible.
+The folder holds the Parquet tables, and copies of the blocks that look-ups read. They are copies and not links, so that
+nothing that happens to an intermediate file can reach a published run. The ledger then makes the run visible.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from itertools import pairwise
 from operator import call
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.events import Events
+from itemcf_tasks.artifacts.items import ItemIndex, Titles
+from itemcf_tasks.artifacts.opening import newest_whole
+from itemcf_tasks.artifacts.recommendations import Recommendations
+from itemcf_tasks.artifacts.run import PublishedRun
+from itemcf_tasks.artifacts.stripes import Stripes, neighbour_rows
+from itemcf_tasks.artifacts.users import UserVectors
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import Csr, split
+from itemcf_tasks.kernels.sparse import split
 from itemcf_tasks.moments import from_micros
-from itemcf_tasks.pipeline import publishing
 from itemcf_tasks.ranking.backtest import backtest
-from itemcf_tasks.ranking.scorer import rows_and_ranks
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings.ranking import CatalogSettings
 from itemcf_tasks.store import files, ledger, tables
-from itemcf_tasks.store.outputs import Result
+
+TASKS_IN_BUDGET = 8  # A task copies or converts this share of the memory budget.
 
 
-def run(step: Step) -> Result:
-    plan, events, scored = step.plan, step.inputs["readRatings"], step.inputs["aggregateAndRecommend"]
-    counters = {name: count for output in step.inputs.values() for name, count in output.counters.items()}
-    _check(scored.files["recommendations"], counters["RECOMMENDATIONS"])
-    newest = events.facts["newest"]
-    cutoff = None if newest is None else plan.cutoff or from_micros(newest + 1)
+@dataclass(frozen=True)
+class SimilarityTask:
+    index: ItemIndex
+    stripes: Stripes
+    target: str
 
-    def parts(table: str, count: int) -> list[str]:
-        return [tables.part(f"{step.folder}/{table}", number, plan.run_id) for number in range(count)]
 
-    found = {
-        role: [f"{step.folder}/lookup/{role}-{k:05}.arrow" for k in range(len(paths))]
-        for role, paths in scored.files.items()
-    }
-    found["recommendations"] = parts("recommendations", len(scored.files["recommendations"]))
-    found["rejected"] = [f"{step.folder}/rejected.csv"][: len(events.files["rejected"])]
-    sources = scored.files | {"rejected": events.files["rejected"]}
-    copies = [pair for role in found for pair in zip(sources[role], found[role], strict=True)]
-    tasks: list[Callable[[], object]] = [
-        partial(_copy, copies[start:stop]) for start, stop in pairwise(_by_size([source for source, _ in copies], step))
-    ]
-    index, rows, bounds = scored.file("index"), scored.files["rows"], step.inputs["asMatrix"].facts["bounds"]
-    cuts = _by_size(rows, step)
-    found["similarities"] = parts("similarities", len(cuts) - 1)
-    for (start, stop), target in zip(pairwise(cuts), found["similarities"], strict=True):
-        tasks.append(
-            partial(_write_similarities, index, dict(zip(rows[start:stop], bounds[start:], strict=False)), target)
-        )
-    if catalog := plan.side_files.get("catalog"):
-        found["titles"] = [f"{step.folder}/lookup/titles-00000.arrow"]
-        tasks.append(partial(_write_titles, catalog, index, step.settings, found["titles"][0]))
-    earlier = [entry for entry in ledger.trusted(ledger.read(plan.store)) if entry.cutoff < (cutoff or plan.started)]
-    if previous := publishing.newest_whole(plan.store, earlier):
-        tasks.append(partial(backtest, *previous, step.inputs["toUserVectors"], scored))
+def run(step: Step[CatalogSettings], events: Events, users: UserVectors, lists: Recommendations) -> PublishedRun:
+    _check_row_count(lists)
+    cutoff = None
+    if events.newest is not None:
+        cutoff = step.run.cutoff or from_micros(events.newest + 1)
+    similarities = lists.model.weights
+
+    copies = _name_copies(step, lists)
+    if events.rejected:
+        copies[events.rejected] = f"{step.folder}/rejected.csv"
+    similarity_tasks = _similarity_tasks(step, users.index, similarities.matrix.stripes)
+    titles = f"{step.folder}/lookup/titles-00000.arrow" if step.side_files else None
+
+    # The tasks differ in kind, but one call runs them all, because each call to Spark has a cost of its own.
+    tasks: list[Callable[[], Any]] = [partial(_copy, group) for group in _in_groups(step, copies)]
+    tasks += [partial(_write_similarities, task) for task in similarity_tasks]
+    if titles:
+        tasks.append(partial(_write_titles, step.side_files["catalog"], users.index, step.settings, titles))
+    backtest_task = _backtest_task(step, cutoff, users, lists)
+    if backtest_task:
+        tasks.append(backtest_task)
     results = step.engine.map(call, tasks)
-    if catalog:
-        counters["TITLES"] = counters["numItems"] - blocks.read(found["titles"][0])["titles"].null_count
 
-    facts = {
-        "run": plan.run_id,
-        "cutoff": cutoff and cutoff.isoformat(),
-        "input": plan.input,
-        "read": events.facts["read"] + plan.lists_read,
-        "settings": step.settings.model_dump(),
-        "jobs": {job: {"seconds": round(out.seconds, 3), "counters": out.counters} for job, out in step.inputs.items()},
-        "backtest": results[-1] if previous else None,
-    }
-    return Result(counters, found, scored.facts | facts)
+    settings = {name: value for job in step.upstream.values() for name, value in job.settings.items()}
+    return PublishedRun(
+        run=step.key,
+        cutoff=cutoff,
+        input=step.run.input,
+        read=events.how_read + step.run.lists_read,
+        settings=settings | step.settings.model_dump(),
+        jobs=dict(step.upstream),
+        backtest=results[-1] if backtest_task else None,
+        lists=lists.with_files_renamed(copies.__getitem__),
+        similarities=similarities.with_files_renamed(copies.__getitem__),
+        similarity_parts=[task.target for task in similarity_tasks],
+        titles=titles,
+        titled_items=users.index.size - Titles.read(titles).titles.null_count if titles else None,
+        rejected=copies[events.rejected] if events.rejected else None,
+    )
 
 
-def _by_size(paths: list[str], step: Step) -> list[int]:
-    return split(np.array([files.info(path).size for path in paths]), step.settings.memory_bytes // 8)
-
-
-def _check(parts: list[str], expected: int) -> None:
+def _check_row_count(lists: Recommendations) -> None:
     rows = 0
-    for part in parts:
+    for part in lists.parts:
         with files.open_file(part) as file:
             rows += pq.read_metadata(file).num_rows
-    if rows != expected:
-        raise OSError(f"the recommendations have {rows:,} rows, but {expected:,} were written")
+    if rows != lists.size:
+        raise OSError(f"the recommendations have {rows:,} rows, but {lists.size:,} were written")
 
 
-def _copy(pairs: list[tuple[str, str]]) -> None:
-    for source, target in pairs:
+def _name_copies(step: Step[CatalogSettings], lists: Recommendations) -> dict[str, str]:
+    """Where in the run's folder each file goes."""
+    copies = {
+        source: tables.part(f"{step.folder}/recommendations", number, step.key)
+        for number, source in enumerate(lists.parts)
+    }
+    for number, source in enumerate(lists.model.all_files()):
+        kind = files.name_of(source).partition("-")[0]
+        copies[source] = f"{step.folder}/lookup/{kind}-{number:05}.arrow"
+    return copies
+
+
+def _task_bounds(step: Step[CatalogSettings], paths: list[str]) -> list[tuple[int, int]]:
+    sizes = np.array([files.info(path).size for path in paths])
+    return list(pairwise(split(sizes, step.settings.memory_bytes // TASKS_IN_BUDGET)))
+
+
+def _in_groups(step: Step[CatalogSettings], copies: dict[str, str]) -> list[dict[str, str]]:
+    pairs = list(copies.items())
+    return [dict(pairs[start:stop]) for start, stop in _task_bounds(step, list(copies))]
+
+
+def _copy(copies: dict[str, str]) -> None:
+    for source, target in copies.items():
         files.copy(source, target)
 
 
-def similarity_tables(item_ids: pa.Array, first: int, matrix: Csr) -> Iterator[pa.Table]:
-    """The rows of a stripe that starts at item `first`, under the original ids."""
-    for start, stop in pairwise(split(np.diff(matrix.indptr), 4 * tables.GROUP_ROWS)):
-        (rows, ranks), entries = rows_and_ranks(matrix.indptr[start : stop + 1]), slice(*matrix.indptr[[start, stop]])
-        items, neighbours = item_ids[first + start :].take(rows), item_ids.take(matrix.columns[entries])
-        yield pa.table({"item": items, "neighbour": neighbours, "score": matrix.values[entries], "rank": ranks})
+def _similarity_tasks(step: Step[CatalogSettings], index: ItemIndex, stripes: Stripes) -> list[SimilarityTask]:
+    return [
+        SimilarityTask(index, stripes.part(start, stop), tables.part(f"{step.folder}/similarities", number, step.key))
+        for number, (start, stop) in enumerate(_task_bounds(step, stripes.files))
+    ]
 
 
-def _write_similarities(index: str, stripes: dict[str, int], target: str) -> None:
-    item_ids = blocks.read(index)["ids"]
-    found = (t for path, first in stripes.items() for t in similarity_tables(item_ids, first, blocks.read_matrix(path)))
-    tables.write(target, found, durable=True)
+def _write_similarities(task: SimilarityTask) -> None:
+    item_ids = task.index.ids()
+    rows = (table for first, matrix in task.stripes.matrices() for table in neighbour_rows(item_ids, first, matrix))
+    tables.write(task.target, rows, durable=True)
 
 
-def _write_titles(catalog: list[Source], index: str, settings: Settings, target: str) -> None:
+def _write_titles(catalog: list[Source], index: ItemIndex, settings: CatalogSettings, target: str) -> None:
     chunks = list(read_list("catalog", catalog, settings))
     items = ids.concat(chunk["item"] for chunk in chunks)
     titles = pa.chunked_array([chunk["title"] for chunk in chunks], pa.string()).combine_chunks()
-    is_titled = np.asarray(pa.compute.not_equal(titles, ""))
-    rows = ids.find(blocks.read(index)["ids"], items.filter(is_titled))
-    blocks.write(target, {"titles": titles.filter(is_titled).take(pa.array(rows, mask=rows < 0))}, durable=True)
+    has_title = np.asarray(pc.not_equal(titles, ""))
+    rows = ids.find(index.ids(), items.filter(has_title))
+    Titles(titles.filter(has_title).take(pa.array(rows, mask=rows < 0))).write(target, durable=True)
+
+
+def _backtest_task(
+    step: Step[CatalogSettings], cutoff: datetime | None, users: UserVectors, lists: Recommendations
+) -> Callable[[], Any] | None:
+    """The task that measures the previous run, if there is one."""
+    trusted = ledger.trusted(ledger.read(step.run.store))
+    earlier = [entry for entry in trusted if entry.cutoff < (cutoff or step.run.started)]
+    previous = newest_whole(step.run.store, earlier)
+    if previous is None:
+        return None
+    entry, previous_run = previous
+    return partial(backtest, entry, previous_run.artifact, users, lists)

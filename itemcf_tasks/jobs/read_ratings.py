@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from itemcf_tasks import ids
 from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.events import EventChunk, Events
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import split, tally
@@ -29,8 +30,8 @@ from itemcf_tasks.ratings.formats import BYTES_A_ROW, Fault, Piece
 from itemcf_tasks.ratings.layout import Layout, settle
 from itemcf_tasks.ratings.reading import Report, locate_faults, read_piece, settle_day_order
 from itemcf_tasks.ratings.times import EARLIEST
+from itemcf_tasks.settings.reading import ReadingSettings
 from itemcf_tasks.store import files
-from itemcf_tasks.store.outputs import Result
 from itemcf_tasks.store.spreadsheet import as_text
 
 
@@ -49,8 +50,8 @@ class Written:
     chunks: list[dict[str, Any]] = field(default_factory=list)
 
 
-def run(step: Step) -> Result:
-    plan, settings = step.plan, step.settings
+def run(step: Step[ReadingSettings]) -> Events:
+    plan, settings = step.run, step.settings
     staged = _fetch(step)
     layouts = settle(
         {file: staged.get(file.uri, file.uri) for file in plan.sources},
@@ -88,39 +89,49 @@ def run(step: Step) -> Result:
             f"no ratings are left of {rows:,} rows: {anonymous:,} have no user or item, {len(faults):,} are "
             f"malformed, and {outside:,} are outside the run's dates"
         )
-    counters = {"ROWS_READ": rows, "ROWS_USED": used, "ROWS_WITHOUT_ID": anonymous, "ROWS_REJECTED": len(faults)}
-    facts: dict[str, Any] = {
-        "read": [
-            f"{count} file{'s' * (count > 1)}: {how}" for how, count in Counter(map(Layout.describe, layouts)).items()
-        ],
-        "text_users": _is_text("user", chunks, layouts, settings.transpose),
-        "text_items": _is_text("item", chunks, layouts, settings.transpose),
-        "oldest": min(chunk["oldest"] for chunk in chunks) if is_timed else None,
-        "newest": max(chunk["newest"] for chunk in chunks) if is_timed else None,
-    }
+    descriptions = Counter(map(Layout.describe, layouts))
+    how_read = [f"{count} file{'s' * (count > 1)}: {how}" for how, count in descriptions.items()]
+    oldest = newest = None
     if is_timed:
-        oldest, newest = (from_micros(chunk_time) for chunk_time in (facts["oldest"], facts["newest"]))
-        facts["read"].append(f"times from {oldest:%Y-%m-%d %H:%M} to {newest:%Y-%m-%d %H:%M} UTC")
-    found = {"events": [chunk["path"] for chunk in chunks], "rejected": _write_rejected(faults, step.folder)}
-    return Result(counters | {"ROWS_OUTSIDE_DATES": outside}, found, facts)
+        oldest = min(chunk["oldest"] for chunk in chunks)
+        newest = max(chunk["newest"] for chunk in chunks)
+        how_read.append(f"times from {from_micros(oldest):%Y-%m-%d %H:%M} to {from_micros(newest):%Y-%m-%d %H:%M} UTC")
+    return Events(
+        chunks=[chunk["path"] for chunk in chunks],
+        has_text_users=_is_text("user", chunks, layouts, settings.transpose),
+        has_text_items=_is_text("item", chunks, layouts, settings.transpose),
+        oldest=oldest,
+        newest=newest,
+        event_weights=settings.event_weights,
+        rows_read=rows,
+        rows_used=used,
+        rows_without_id=anonymous,
+        rows_rejected=len(faults),
+        rejected=_write_rejected(faults, step.folder),
+        how_read=how_read,
+    )
 
 
-def _fetch(step: Step) -> dict[str, str]:
-    far = [source.uri for source in step.plan.sources if source.is_hadoop]
+def _fetch(step: Step[ReadingSettings]) -> dict[str, str]:
+    far = [source.uri for source in step.run.sources if source.is_hadoop]
     staged = {uri: f"{step.folder}/input-{k:05}.input{'.gz' * uri.endswith('.gz')}" for k, uri in enumerate(far)}
     if staged:
         step.engine.fetch(staged)
     return staged
 
 
-def _before(stop: int, reading: Reading, step: Step) -> Reading:
+def _before(stop: int, reading: Reading, step: Step[ReadingSettings]) -> Reading:
     window, zone = step.settings.window, ZoneInfo(step.settings.timezone)
     start = to_micros(sources.window_start(from_micros(stop), window, zone)) if window else EARLIEST
     return replace(reading, start=start, stop=stop)
 
 
 def _read_all(
-    layouts: list[Layout], reading: Reading, step: Step, stale: list[dict[str, Any]] | None = None, whole: bool = False
+    layouts: list[Layout],
+    reading: Reading,
+    step: Step[ReadingSettings],
+    stale: list[dict[str, Any]] | None = None,
+    whole: bool = False,
 ) -> tuple[list[tuple[Piece, Report]], list[dict[str, Any]]]:
     for chunk in stale or []:
         files.remove(chunk["path"])
@@ -167,8 +178,7 @@ def _write_chunk(path: str, tables: list[pa.Table], reading: Reading) -> dict[st
     item_ids, items, counts = _merge_ids([table[item].combine_chunks() for table in tables])
     values = [t["value"].to_numpy() if "value" in t.column_names else np.ones(len(t), np.float32) for t in tables]
     times = blocks.join([t["time"].to_numpy() if "time" in t.column_names else np.empty(0, np.int64) for t in tables])
-    block = {"user_ids": user_ids, "item_ids": item_ids, "item_counts": counts, "users": users, "items": items}
-    blocks.write(path, block | {"values": blocks.join(values), "times": times})
+    EventChunk(user_ids, item_ids, counts, users, items, blocks.join(values), times).write(path)
     span = {"oldest": int(times.min()), "newest": int(times.max())} if len(times) else {}
     return {"path": path, "rows": len(users), "user": ids.is_text(user_ids), "item": ids.is_text(item_ids)} | span
 
@@ -195,12 +205,12 @@ def _is_text(role: str, chunks: list[dict[str, Any]], layouts: list[Layout], tra
     return typed or any(chunk[role] for chunk in chunks)
 
 
-def _write_rejected(faults: list[tuple[str, Fault]], folder: str) -> list[str]:
+def _write_rejected(faults: list[tuple[str, Fault]], folder: str) -> str | None:
     if not faults:
-        return []
+        return None
     text = io.StringIO()
     rows = [(as_text(uri), line, cause, as_text(content)) for uri, (line, cause, content) in faults]
     csv.writer(text).writerows([("file", "line", "reason", "text"), *rows])
     with files.create(f"{folder}/rejected.csv") as sink:
         sink.write(text.getvalue().encode())
-    return [f"{folder}/rejected.csv"]
+    return f"{folder}/rejected.csv"

@@ -1,10 +1,10 @@
-"""toItemVectors: the rating matrix by item, in stripes of consecutive items, with heavy users sampled down.
+"""toItemVectors: sample heavy users down, and store the rating matrix by item.
 
-Sampling keeps the pairs with the largest seeded hash, so it depends on the ids and on nothing else.
+Sampling keeps the pairs that have the largest seeded hash, so it depends on the ids and on nothing else.
+First each block of users is transposed, and then each stripe of items gathers its share of every block.
 """
 
-from functools import partial
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,99 +12,158 @@ from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.item_ratings import ItemRatings
+from itemcf_tasks.artifacts.items import ItemIndex
+from itemcf_tasks.artifacts.stripes import Stripes
+from itemcf_tasks.artifacts.users import ItemCounts, UserBlock, UserVectors
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.best import keep_largest
 from itemcf_tasks.kernels.hashing import hash_pairs
-from itemcf_tasks.kernels.sparse import Csr, compress, copy_runs, offsets, split, transpose
-from itemcf_tasks.settings import Settings
+from itemcf_tasks.kernels.sparse import Csr, copy_runs, keep_entries, offsets, split, transpose
+from itemcf_tasks.kernels.top_k import mask_of_largest
+from itemcf_tasks.settings.preferences import SamplingSettings
 from itemcf_tasks.store import files
-from itemcf_tasks.store.outputs import Result
 
-HEAD_ITEMS = 16384
-STRIPES = 24
-STRIPE_PAIRS = 5e7  # less work than this is not worth a task
+MOST_HEAD_ITEMS = 16384
+WANTED_STRIPES = 24
+LEAST_PAIRS_IN_STRIPE = 5e7  # Less work than this is not worth a task.
+BUDGET_BYTES_PER_ITEM = 16384
 
 
-def run(step: Step) -> Result:
-    vectors, settings = step.inputs["toUserVectors"], step.settings
-    users = vectors.files["users"]
-    reach = min(vectors.facts["reach"], _user_limit(settings))
-    head, bounds = _cut_stripes(blocks.read(vectors.file("items"))["counts"], reach, settings)
-    turned, stripes = step.paths("turned", len(users)), step.paths("stripe", len(bounds) - 1)
-    tasks = zip(users, offsets(np.array(vectors.facts["users"])).tolist(), turned, strict=False)
-    liked = sum(step.engine.map(partial(_turn, vectors.file("index"), bounds, settings), tasks))
-    sizes = step.engine.map(partial(_gather, turned, bounds, settings), enumerate(stripes))
-    for path in turned:
+@dataclass(frozen=True)
+class Share(Block):
+    """The ratings of one block of users for one stripe of items, by item."""
+
+    rows: Array  # the stripe's items that have ratings here
+    lengths: Array  # how many each has
+    users: Array  # (n_ratings,) the users' numbers
+    values: Array  # (n_ratings,)
+    draws: Array  # (n_ratings,) the hashes that sampling goes by, or empty if items are not sampled
+
+
+@dataclass(frozen=True)
+class TransposeTask:
+    block: str
+    first_user: int
+    index: ItemIndex
+    bounds: list[int]
+    settings: SamplingSettings
+    target: str  # gets a Share for each stripe
+
+
+@dataclass(frozen=True)
+class GatherTask:
+    stripes: Stripes
+    stripe: int
+    shares: list[str]
+    users_per_item: int | None
+
+
+def run(step: Step[SamplingSettings], users: UserVectors) -> ItemRatings:
+    settings = step.settings
+    counts = ItemCounts.read(users.item_counts).counts
+    head = _head_size(counts, settings)
+    bounds = _stripe_bounds(counts, head, min(users.typical_length, settings.items_per_user), settings)
+    stripes = Stripes(files=step.paths("stripe", len(bounds) - 1), bounds=bounds)
+
+    shares = step.paths("shares", len(users.blocks))
+    first_users = offsets(np.array(users.users_per_block)).tolist()
+    transpose_tasks = [
+        TransposeTask(block, first_users[number], users.index, bounds, settings, target=shares[number])
+        for number, block in enumerate(users.blocks)
+    ]
+    step.engine.map(_transpose_block, transpose_tasks)
+
+    gather_tasks = [
+        GatherTask(stripes, stripe, shares, settings.max_prefs_in_item_similarity) for stripe in range(len(stripes))
+    ]
+    sizes = step.engine.map(_gather_stripe, gather_tasks)
+    for path in shares:
         files.remove(path)
-    return Result(
-        {"USER_RATINGS_USED": sum(sizes), "USER_RATINGS_NEGLECTED": liked - sum(sizes)},
-        {"stripes": stripes, "items": vectors.files["items"]},
-        {"bounds": bounds, "sizes": sizes, "head": head, "users": vectors.counters["numUsers"]}
-        | {"is_timed": vectors.facts["is_timed"]},
+    return ItemRatings(
+        users=users,
+        stripes=stripes,
+        ratings_per_stripe=sizes,
+        ratings_dropped=int(counts.sum()) - sum(sizes),
+        head=head,
     )
 
 
-def _user_limit(settings: Settings) -> int:
-    limit = settings.max_prefs_per_user_in_item_similarity
-    return min(limit, settings.max_prefs_in_item_similarity or limit)
+def _most_items_in_stripe(settings: SamplingSettings) -> int:
+    return max(settings.memory_bytes // BUDGET_BYTES_PER_ITEM, 4)
 
 
-def _cut_stripes(counts: Array, reach: float, settings: Settings) -> tuple[int, list[int]]:
-    """How many items form the head, and the stripes' bounds.
+def _head_size(counts: Array, settings: SamplingSettings) -> int:
+    """The head is the few items that have most of the ratings, if there are such.
 
-    The head is the few items that have most of the ratings, if there are such. Nearly all the work is among them,
-    so it pays to compare them once for both directions.
+    Nearly all the work is among them, so it pays to compare each of their pairs once for both directions.
     """
-    most_rows, total = max(settings.memory_bytes // 16384, 4), counts.sum()
-    head = min(int((counts > counts.mean()).sum()), HEAD_ITEMS, most_rows * 4)
-    head = head if counts[:head].sum() > total / 2 else 0
-    limit = min(settings.block_ratings, max(total / STRIPES, STRIPE_PAIRS / reach))
-    return head, split(counts[:head], limit, most_rows)[:-1] + [
-        head + b for b in split(counts[head:], limit, most_rows)
-    ]
+    above_average = int((counts > counts.mean()).sum())
+    head = min(above_average, MOST_HEAD_ITEMS, 4 * _most_items_in_stripe(settings))
+    return head if counts[:head].sum() > counts.sum() / 2 else 0
 
 
-def _turn(index: str, bounds: list[int], settings: Settings, task: tuple[str, int, str]) -> int:
-    path, first_user, target = task
-    block = blocks.read(path)
-    matrix = compress(Csr(block["indptr"], block["items"], block["values"]), block["values"] != 0)
-    liked, lots = len(matrix.values), np.empty(0, np.uint64)
-    if settings.max_prefs_in_item_similarity or np.diff(matrix.indptr).max(initial=0) > _user_limit(settings):
-        drawn, item_hashes = np.empty(liked, np.uint64), ids.hashes(blocks.read(index)["ids"])
-        hash_pairs(matrix.indptr, matrix.columns, ids.hashes(block["ids"]), item_hashes, settings.random_seed, drawn)
-        keep = keep_largest(matrix.indptr, drawn, _user_limit(settings))
-        matrix = compress(matrix, keep)
-        if settings.max_prefs_in_item_similarity:  # items are sampled by the same lots, once they are whole
-            lots = transpose(matrix._replace(values=drawn[keep]), bounds[-1]).values
-    by_item = transpose(matrix, bounds[-1], first_user)
+def _stripe_bounds(counts: Array, head: int, pairs_per_rating: float, settings: SamplingSettings) -> list[int]:
+    worth_a_task = max(counts.sum() / WANTED_STRIPES, LEAST_PAIRS_IN_STRIPE / pairs_per_rating)
+    ratings_in_stripe = min(settings.block_ratings, worth_a_task)
+    head_bounds = split(counts[:head], ratings_in_stripe, _most_items_in_stripe(settings))
+    tail_bounds = split(counts[head:], ratings_in_stripe, _most_items_in_stripe(settings))
+    return head_bounds[:-1] + [head + bound for bound in tail_bounds]
 
-    def part(start: int, stop: int) -> Block:
-        lengths, entries = np.diff(by_item.indptr[start : stop + 1]), slice(*by_item.indptr[[start, stop]])
+
+def _transpose_block(task: TransposeTask) -> None:
+    settings = task.settings
+    block = UserBlock.read(task.block)
+    by_user = keep_entries(block.matrix, block.values != 0)
+    samples_users = np.diff(by_user.indptr).max(initial=0) > settings.items_per_user
+    samples_items = settings.max_prefs_in_item_similarity is not None
+    draws_by_item = np.empty(0, np.uint64)
+    if samples_users or samples_items:
+        draws = np.empty(len(by_user.values), np.uint64)
+        item_hashes = ids.hashes(task.index.ids())
+        hash_pairs(by_user.indptr, by_user.columns, ids.hashes(block.ids), item_hashes, settings.random_seed, draws)
+        is_kept = mask_of_largest(by_user.indptr, draws, settings.items_per_user)
+        by_user = keep_entries(by_user, is_kept)
+        if samples_items:  # An item can be sampled only once it is whole, so its draws go along.
+            draws_by_item = transpose(by_user._replace(values=draws[is_kept]), task.index.size).values
+    by_item = transpose(by_user, task.index.size, task.first_user)
+
+    def share_of(stripe: int) -> Share:
+        indptr = by_item.indptr[task.bounds[stripe] : task.bounds[stripe + 1] + 1]
+        entries = slice(indptr[0], indptr[-1])
+        lengths = np.diff(indptr)
         rows = np.flatnonzero(lengths).astype(np.uint32)
-        arrays = {"columns": by_item.columns[entries], "values": by_item.values[entries], "lots": lots[entries]}
-        return {"rows": rows, "lengths": lengths[rows].astype(np.uint32)} | arrays
+        return Share(
+            rows=rows,
+            lengths=lengths[rows].astype(np.uint32),
+            users=by_item.columns[entries],
+            values=by_item.values[entries],
+            draws=draws_by_item[entries],
+        )
 
-    blocks.write_parts(target, (part(*span) for span in pairwise(bounds)))
-    return liked
+    blocks.write_parts(task.target, map(share_of, range(len(task.bounds) - 1)))
 
 
-def _gather(turned: list[str], bounds: list[int], settings: Settings, task: tuple[int, str]) -> int:
-    stripe, target = task
-    parts = [blocks.read(path, stripe) for path in turned]
-    counts = np.zeros(bounds[stripe + 1] - bounds[stripe], np.int64)
-    for part in parts:
-        counts[part["rows"]] += part["lengths"]
-    indptr, limit = offsets(counts), settings.max_prefs_in_item_similarity
-    whole = {
-        name: np.empty(indptr[-1], parts[0][name].dtype) for name in ["columns", "values"] + ["lots"] * bool(limit)
-    }
+def _gather_stripe(task: GatherTask) -> int:
+    shares = [Share.read(path, part=task.stripe) for path in task.shares]
+    counts = np.zeros(len(task.stripes.items_of(task.stripe)), np.int64)
+    for share in shares:
+        counts[share.rows] += share.lengths
+    indptr = offsets(counts)
+    matrix = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32))
+    draws = np.empty(indptr[-1] if task.users_per_item else 0, np.uint64)
+
     cursors = indptr.copy()
-    for part in parts:
-        lengths = part["lengths"].astype(np.int64)
-        for name, array in whole.items():
-            copy_runs(part[name], offsets(lengths)[:-1], lengths, array, cursors[part["rows"]])
-        cursors[part["rows"]] += lengths
-    matrix = Csr(indptr, whole["columns"], whole["values"])
-    matrix = compress(matrix, keep_largest(indptr, whole["lots"], limit)) if limit else matrix
-    blocks.write_matrix(target, matrix)
+    for share in shares:
+        lengths = share.lengths.astype(np.int64)
+        source_starts = offsets(lengths)
+        target_starts = cursors[share.rows]
+        copy_runs(share.users, source_starts, lengths, matrix.columns, target_starts)
+        copy_runs(share.values, source_starts, lengths, matrix.values, target_starts)
+        if task.users_per_item:
+            copy_runs(share.draws, source_starts, lengths, draws, target_starts)
+        cursors[share.rows] += lengths
+
+    if task.users_per_item:
+        matrix = keep_entries(matrix, mask_of_largest(indptr, draws, task.users_per_item))
+    blocks.write_matrix(task.stripes.files[task.stripe], matrix)
     return len(matrix.values)

@@ -1,16 +1,20 @@
-"""How kernels are compiled and cached. They allocate nothing, and so need none of Numba's reference counting."""
+"""How kernels are compiled and cached.
+
+Kernels allocate nothing, so they are compiled without Numba's reference counting, which would slow every call.
+The cache extends Numba's own classes, because Numba's public cache cannot serve code that Spark ships in a zip file.
+"""
 
 import fcntl
 import functools
 import hashlib
 import inspect
+import logging
 import os
-import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numba.experimental.function_type  # gives callbacks their type
@@ -19,26 +23,32 @@ from llvmlite import ir
 from numba.core import caching, ccallback, cgutils, types
 from numba.extending import intrinsic
 
-Array: TypeAlias = np.ndarray[Any, Any]
-Out: TypeAlias = np.ndarray[Any, Any]  # an array that the kernel writes to
+from itemcf_tasks.arrays import Array
+
+logger = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 
 
 @functools.cache
 def cache_folder() -> Path:
-    """Named after the sources, not their place, so a copy shipped to an executor finds the same machine code."""
+    """The folder is named after the sources' content, so a copy shipped to an executor finds the same machine code."""
     package = files("itemcf_tasks")
-    sources = sorted((*package.joinpath("kernels").iterdir(), package.joinpath("measures.py")), key=lambda f: f.name)
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources if source.name.endswith(".py")))
-    root = os.environ.get("ITEMCF_CACHE") or f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/itemcf"
+    sources = [*package.joinpath("kernels").iterdir(), package.joinpath("measures.py")]
+    digest = hashlib.sha256()
+    for source in sorted(sources, key=lambda source: source.name):
+        if source.is_file():
+            digest.update(source.read_bytes())
+    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("ITEMCF_CACHE") or f"{user_cache}/itemcf"
     folder = Path(os.path.expanduser(root), f"kernels-{digest.hexdigest()[:16]}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "lock").touch()
     except OSError:
-        print(f"Cannot write to {root}, so each process compiles anew: set ITEMCF_CACHE.", file=sys.stderr)
+        logger.warning("Cannot write to %s, so each process compiles the kernels again: set ITEMCF_CACHE.", root)
         return Path(tempfile.mkdtemp(prefix="itemcf-kernels-"))
     return folder
 
@@ -66,14 +76,14 @@ class _Cache(caching.FunctionCache):
     _impl_class = _Entries
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # The base class first loads Numba's type rules, and SciPy: a third of a second that only compiling needs.
+        # The base class first loads Numba's type rules and SciPy. That takes 0.3 s, and only compiling needs them.
         compiled = self._load_overload(signature, context)
         if compiled is None:
             _say_compiling()
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        # Unlocked, two processes that save different signatures can choose the same file.
+        # Without the lock, two processes that save different signatures can choose the same file.
         with open(cache_folder() / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             super().save_overload(signature, compiled)
@@ -81,7 +91,7 @@ class _Cache(caching.FunctionCache):
 
 @functools.cache
 def _say_compiling() -> None:
-    print(f"Compiling kernels, once; they are kept in {cache_folder().parent}.", file=sys.stderr)
+    logger.info("Compiling kernels. This happens once, and they are kept in %s.", cache_folder().parent)
 
 
 def helper(function: F) -> F:
@@ -94,28 +104,37 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
-def kernel(function: F) -> F:
-    """A function that Python calls. Arguments not annotated `Out...` go in read-only.
+def kernel(writes: Collection[str] = ()) -> Callable[[F], F]:
+    """A function that Python calls. `writes` names the arguments that it changes.
 
-    Numba would otherwise compile each mix of mapped and writable arrays separately.
+    The others are passed read-only, because Numba would compile each mix of read-only and writable arrays separately.
     """
-    compiled = numba.njit(**_OPTIONS)(function)
-    compiled._cache = _Cache(function)
-    written = [str(p.annotation).startswith("Out") for p in inspect.signature(function).parameters.values()]
 
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        return compiled(*(value if out else _frozen(value) for value, out in zip(arguments, written, strict=True)))
+    def decorate(function: F) -> F:
+        compiled = numba.njit(**_OPTIONS)(function)
+        compiled._cache = _Cache(function)
+        names = list(inspect.signature(function).parameters)
 
-    return cast(F, call)
+        @functools.wraps(function)
+        def call(*positional: Any, **named: Any) -> Any:
+            given = dict(zip(names, positional, strict=False), **named)
+            return compiled(*[given[name] if name in writes else read_only(given[name]) for name in names])
+
+        return cast(F, call)
+
+    return decorate
 
 
-def _frozen(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return type(value)(*map(_frozen, value))
+def read_only(value: T) -> T:
+    """A view that cannot be written to, of an array or of all the arrays in a named tuple."""
     if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
+        if not value.flags.writeable:
+            return value
+        view = value.view()
+        view.flags.writeable = False
+        return cast(T, view)
+    if isinstance(value, tuple):
+        return type(value)(*map(read_only, value))
     return value
 
 
@@ -133,7 +152,8 @@ def array_type(dtype: Any, readonly: bool = False) -> Any:
     return types.Array(numba.from_dtype(np.dtype(dtype)), 1, "C", readonly=readonly)
 
 
-FLOAT, BOOL = types.float64, types.boolean
+FLOAT = types.float64
+BOOL = types.boolean
 jitable = numba.extending.register_jitable(error_model="numpy", _nrt=False)
 
 
@@ -144,7 +164,8 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])  # to read, into every level, as data
+        # LLVM's three flags say: for reading, into every level of the cache, as data.
+        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(array, types.int64), generate
 

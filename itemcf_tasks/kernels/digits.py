@@ -1,24 +1,33 @@
 """Ids that are plain integers."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from itemcf_tasks.kernels.compile import Array, Out, kernel
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels.compile import kernel
+
+_MOST_DIGITS = 19
 
 
-@kernel
-def parse_integers(bounds: Array, text: Array, numbers: Out) -> bool:
-    """Whether every text is an int64 that prints back as the same text. A cast would turn 007 into 7."""
+@kernel(writes=["numbers"])
+def parse_integers(bounds: Array, text: Array, numbers: Array) -> bool:
+    """Whether every text is an int64 that prints back as the same text. A plain cast would turn 007 into 7.
+
+    bounds: (n_texts + 1,) where each text starts in `text`.
+    text: the bytes of all the texts.
+    numbers: (n_texts,) receives the integers.
+    """
     for row in range(len(numbers)):
-        start, stop = bounds[row], bounds[row + 1]
+        start = bounds[row]
+        stop = bounds[row + 1]
         is_negative = stop > start and text[np.uint64(start)] == ord("-")
-        first = start + is_negative
-        if not 0 < stop - first < 20 or (text[np.uint64(first)] == ord("0") and stop - start > 1):
+        first_digit = start + is_negative
+        if not 0 < stop - first_digit <= _MOST_DIGITS:
+            return False
+        if text[np.uint64(first_digit)] == ord("0") and stop - start > 1:
             return False
         value = np.uint64(0)
-        for p in range(np.uint64(first), np.uint64(stop)):
-            digit = np.uint64(text[p]) - np.uint64(ord("0"))
+        for position in range(np.uint64(first_digit), np.uint64(stop)):
+            digit = np.uint64(text[position]) - np.uint64(ord("0"))
             if digit > np.uint64(9):
                 return False
             value = value * np.uint64(10) + digit

@@ -1,41 +1,47 @@
 """How recent each of a user's items is."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from itemcf_tasks.kernels.compile import Array, Out, kernel
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels.compile import kernel
 
-_SHORT = 256
+_SHORT_ROW = 256
 
 
 def newer_counts(indptr: Array, times: Array) -> Array:
-    """For each entry, how many of its row are newer. Entries of one moment, such as a basket, rank alike."""
+    """For each entry, how many entries of its row are newer. Entries of one moment, such as a basket, rank alike.
+
+    indptr: (n_users + 1,) where each user's entries start.
+    times: (n_entries,) when each happened.
+    """
     counts = np.empty(len(times), np.float32)
-    _count_short_rows(indptr, times, counts)
-    for row in np.flatnonzero(np.diff(indptr) > _SHORT):
+    _count_in_short_rows(indptr, times, counts)
+    for row in np.flatnonzero(np.diff(indptr) > _SHORT_ROW):
         entries = slice(indptr[row], indptr[row + 1])
-        _count_by_order(times[entries], np.argsort(times[entries]), counts[entries])
+        _count_in_sorted_row(times[entries], np.argsort(times[entries]), counts[entries])
     return counts
 
 
-@kernel
-def _count_short_rows(indptr: Array, times: Array, counts: Out) -> None:
-    """Comparing all pairs vectorises, and beats a sort at these lengths."""
+@kernel(writes=["counts"])
+def _count_in_short_rows(indptr: Array, times: Array, counts: Array) -> None:
+    """Comparing all pairs is vectorised, and so beats a sort at these lengths."""
     for row in range(len(indptr) - 1):
-        start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
-        if stop - start <= _SHORT:
-            for p in range(start, stop):
+        start = np.uint64(indptr[row])
+        stop = np.uint64(indptr[row + 1])
+        if stop - start <= _SHORT_ROW:
+            for entry in range(start, stop):
                 newer = 0
-                for q in range(start, stop):
-                    newer += times[q] > times[p]
-                counts[p] = newer
+                for other in range(start, stop):
+                    newer += times[other] > times[entry]
+                counts[entry] = newer
 
 
-@kernel
-def _count_by_order(times: Array, order: Array, counts: Out) -> None:
-    newer, last = 0, len(order) - 1
-    for k in range(last, -1, -1):
-        if k < last and times[order[k]] < times[order[k + 1]]:
-            newer = last - k
-        counts[order[k]] = newer
+@kernel(writes=["counts"])
+def _count_in_sorted_row(times: Array, order: Array, counts: Array) -> None:
+    """`order` holds the positions of one row's `times`, from the oldest to the newest."""
+    newer = 0
+    last = len(order) - 1
+    for rank in range(last, -1, -1):
+        if rank < last and times[order[rank]] < times[order[rank + 1]]:
+            newer = last - rank
+        counts[order[rank]] = newer

@@ -1,47 +1,67 @@
-"""Sparse matrices by row, and the ways of rearranging them."""
-
-from __future__ import annotations
+"""Sparse matrices stored by row, and the ways of rearranging them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from itemcf_tasks.kernels.compile import Array, Out, kernel
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels.compile import kernel
 
 
 class Csr(NamedTuple):
-    indptr: Array  # int64, so that offsets can pass 2^31
-    columns: Array
-    values: Array
+    """Row r has the entries from `indptr[r]` up to `indptr[r + 1]`."""
+
+    indptr: Array  # (n_rows + 1,) int64, so that a matrix can have more than 2^31 entries
+    columns: Array  # (n_entries,)
+    values: Array  # (n_entries,)
 
 
 def offsets(lengths: Array) -> Array:
+    """The `indptr` of rows that have these lengths."""
     indptr = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=indptr[1:])
     return indptr
 
 
+def rows_of_entries(indptr: Array) -> Array:
+    """(n_entries,) the row that each entry is in."""
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+
+
+def ranks_of_entries(indptr: Array) -> Array:
+    """(n_entries,) each entry's place in its row, counted from 1."""
+    row_starts = (indptr[:-1] - indptr[0]).astype(np.int32)
+    return np.arange(1, indptr[-1] - indptr[0] + 1, dtype=np.int32) - np.repeat(row_starts, np.diff(indptr))
+
+
 def tally(keys: Array, size: int) -> Array:
+    """(size,) how often each key occurs. Unlike `np.bincount`, this does not copy the keys to widen them."""
     counts = np.zeros(size, np.int64)
     _tally(keys, counts)
     return counts
 
 
-@kernel
-def _tally(keys: Array, counts: Out) -> None:
+@kernel(writes=["counts"])
+def _tally(keys: Array, counts: Array) -> None:
     for key in keys:
         counts[key] += 1
 
 
 def group(keys: Array, size: int, order: Array | None = None) -> tuple[Array, Array]:
-    """Where each key's group starts, and the positions sorted by key. Within a key they keep their `order`."""
-    indptr, grouped = offsets(tally(keys, size)), np.empty(len(keys), np.uint32)
-    _group(keys, np.arange(len(keys), dtype=np.uint32) if order is None else order, indptr.astype(np.uint32), grouped)
+    """A stable counting sort of keys that are under `size`.
+
+    Returns where each key's group starts, and the keys' positions sorted by key. Within a group they keep `order`.
+    """
+    indptr = offsets(tally(keys, size))
+    grouped = np.empty(len(keys), np.uint32)
+    if order is None:
+        order = np.arange(len(keys), dtype=np.uint32)
+    _group(keys, order, cursors=indptr.astype(np.uint32), grouped=grouped)
     return indptr, grouped
 
 
-@kernel
-def _group(keys: Array, order: Array, cursors: Out, grouped: Out) -> None:
+@kernel(writes=["cursors", "grouped"])
+def _group(keys: Array, order: Array, cursors: Array, grouped: Array) -> None:
     for position in order:
         key = keys[position]
         grouped[cursors[key]] = position
@@ -49,56 +69,65 @@ def _group(keys: Array, order: Array, cursors: Out, grouped: Out) -> None:
 
 
 def transpose(matrix: Csr, width: int, first_row: int = 0) -> Csr:
-    """The matrix by column, its rows numbered from `first_row`."""
+    """The matrix stored by column. Its rows are numbered from `first_row`."""
     indptr = offsets(tally(matrix.columns, width))
-    turned = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], matrix.values.dtype))
-    scatter(matrix, first_row, indptr.astype(np.uint64), turned.columns, turned.values)
-    return turned
+    rows = np.empty(indptr[-1], np.uint32)
+    values = np.empty(indptr[-1], matrix.values.dtype)
+    scatter(matrix, first_row, cursors=indptr.astype(np.uint64), rows=rows, values=values)
+    return Csr(indptr, rows, values)
 
 
-@kernel
-def scatter(matrix: Csr, first_row: int, cursors: Out, rows: Out, values: Out) -> None:
-    """Append each entry to its column's list, which has reached `cursors[column]`."""
+@kernel(writes=["cursors", "rows", "values"])
+def scatter(matrix: Csr, first_row: int, cursors: Array, rows: Array, values: Array) -> None:
+    """Append each entry of the matrix to its column's list in a transposed matrix.
+
+    cursors: (n_columns,) where each column's list has got to.
+    rows, values: the entries of the transposed matrix.
+    """
     for row in range(len(matrix.indptr) - 1):
-        for p in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
-            at = cursors[matrix.columns[p]]
-            rows[at] = first_row + row
-            values[at] = matrix.values[p]
-            cursors[matrix.columns[p]] = at + np.uint64(1)
+        for entry in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+            column = matrix.columns[entry]
+            position = cursors[column]
+            rows[position] = first_row + row
+            values[position] = matrix.values[entry]
+            cursors[column] = position + np.uint64(1)
 
 
-@kernel
-def places_of(columns: Array, cursors: Out, places: Out) -> None:
-    """Where `scatter` puts each entry."""
-    for p in range(len(columns)):
-        places[p] = cursors[columns[p]]
-        cursors[columns[p]] += np.uint64(1)
+@kernel(writes=["cursors", "positions"])
+def scatter_positions(columns: Array, cursors: Array, positions: Array) -> None:
+    """Write into `positions`, (n_entries,), where `scatter` would put each entry."""
+    for entry in range(len(columns)):
+        positions[entry] = cursors[columns[entry]]
+        cursors[columns[entry]] += np.uint64(1)
 
 
-@kernel
-def copy_runs(source: Array, starts: Array, lengths: Array, target: Out, places: Array) -> None:
-    for run in range(len(starts)):
-        start, place = np.uint64(starts[run]), np.uint64(places[run])
-        for k in range(np.uint64(lengths[run])):
-            target[place + k] = source[start + k]
+@kernel(writes=["target"])
+def copy_runs(source: Array, source_starts: Array, lengths: Array, target: Array, target_starts: Array) -> None:
+    """Copy runs of elements. The starts and the lengths are all (n_runs,)."""
+    for run in range(len(lengths)):
+        source_start = np.uint64(source_starts[run])
+        target_start = np.uint64(target_starts[run])
+        for offset in range(np.uint64(lengths[run])):
+            target[target_start + offset] = source[source_start + offset]
 
 
-def positions(indptr: Array, rows: Array) -> tuple[Array, Array]:
-    """The offsets of a matrix made of just these rows, and where each of its entries comes from."""
+def select_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
+    """The `indptr` of a matrix made of just these rows, and which entry of the original each of its entries is."""
     lengths = indptr[rows + 1] - indptr[rows]
-    taken = offsets(lengths)
-    return taken, np.repeat(indptr[rows] - taken[:-1], lengths) + np.arange(taken[-1])
+    new_indptr = offsets(lengths)
+    shifts = indptr[rows] - new_indptr[:-1]
+    return new_indptr, np.repeat(shifts, lengths) + np.arange(new_indptr[-1])
 
 
 def row_sums(indptr: Array, values: Array) -> Array:
-    """Summed in order, as the products of rows are, so that two equal vectors cancel exactly."""
+    """(n_rows,) each row's total. It is summed in order, as dot products are, so two equal vectors cancel exactly."""
     sums = np.empty(len(indptr) - 1)
     _row_sums(indptr, values.astype(np.float64, copy=False), sums)
     return sums
 
 
-@kernel
-def _row_sums(indptr: Array, values: Array, sums: Out) -> None:
+@kernel(writes=["sums"])
+def _row_sums(indptr: Array, values: Array, sums: Array) -> None:
     for row in range(len(sums)):
         total = 0.0
         for value in values[indptr[row] : indptr[row + 1]]:
@@ -106,25 +135,34 @@ def _row_sums(indptr: Array, values: Array, sums: Out) -> None:
         sums[row] = total
 
 
-def compress(matrix: Csr, keep: Array) -> Csr:
+def keep_entries(matrix: Csr, is_kept: Array) -> Csr:
     """The matrix with only the entries that a mask keeps."""
-    if keep.all():
+    if is_kept.all():
         return matrix
-    dropped_before = np.searchsorted(np.flatnonzero(~keep), matrix.indptr)
-    return Csr(matrix.indptr - dropped_before, matrix.columns[keep], matrix.values[keep])
+    dropped_before = np.searchsorted(np.flatnonzero(~is_kept), matrix.indptr)
+    return Csr(matrix.indptr - dropped_before, matrix.columns[is_kept], matrix.values[is_kept])
 
 
 def split(costs: Array, limit: float, most_rows: int | None = None) -> list[int]:
-    """Bounds of consecutive ranges that each cost at most `limit`, or else hold a single row."""
-    total, bounds = offsets(costs), [0]
-    while (start := bounds[-1]) < len(costs):
-        stop = max(int(np.searchsorted(total, total[start] + int(limit), "right")) - 1, start + 1)
-        bounds.append(min(stop, start + (most_rows or stop)))
+    """The bounds of consecutive ranges of rows. Each range costs at most `limit`, or else holds a single row."""
+    cost_before = offsets(costs)
+    bounds = [0]
+    while bounds[-1] < len(costs):
+        start = bounds[-1]
+        stop = int(np.searchsorted(cost_before, cost_before[start] + int(limit), "right")) - 1
+        stop = max(stop, start + 1)
+        if most_rows:
+            stop = min(stop, start + most_rows)
+        bounds.append(stop)
     return bounds
 
 
 def stack(matrices: list[Csr]) -> Csr:
+    """One matrix that has the rows of all these."""
     if len(matrices) == 1:
         return matrices[0]
-    lengths, columns, values = zip(*((np.diff(m.indptr), m.columns, m.values) for m in matrices), strict=True)
-    return Csr(offsets(np.concatenate(lengths)), np.concatenate(columns), np.concatenate(values))
+    return Csr(
+        indptr=offsets(np.concatenate([np.diff(matrix.indptr) for matrix in matrices])),
+        columns=np.concatenate([matrix.columns for matrix in matrices]),
+        values=np.concatenate([matrix.values for matrix in matrices]),
+    )

@@ -1,11 +1,8 @@
-"""Look-ups in a store: the Python API behind `itemcf recommend`, `itemcf similar` and the explorer."""
+"""Look-ups in one run."""
 
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import date, datetime
-from functools import lru_cache
-from typing import Literal
+from dataclasses import replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,189 +10,186 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.items import Titles
+from itemcf_tasks.artifacts.opening import open_run
+from itemcf_tasks.artifacts.preferences import EntryWeights
+from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.kernels.sparse import Csr
+from itemcf_tasks.lookup.answers import Contribution, Id, Item, Neighbour, Recommendation, Seen
 from itemcf_tasks.moments import from_micros
-from itemcf_tasks.ranking.scorer import Scorer
-from itemcf_tasks.settings.config import absolute
-from itemcf_tasks.store import files, layout, ledger, outputs
-
-Id = int | str
-
-
-@dataclass(frozen=True)
-class Item:
-    item: Id
-    title: str | None
-
-
-@dataclass(frozen=True)
-class Neighbour(Item):
-    score: float
-    rank: int
-
-
-@dataclass(frozen=True)
-class Recommendation(Neighbour):
-    because: Id | None  # the user's item that contributed most
-    source: Literal["similar", "trending"]
-
-
-@dataclass(frozen=True)
-class Seen(Item):
-    value: float
-    weight: float  # in the scores
-    time: datetime | None
-
-
-@dataclass(frozen=True)
-class Contribution:
-    item: Id | None  # one of the user's, or None for the part that comes from trending
-    title: str | None
-    weight: float
-    similarity: float
-    share: float  # the shares add up to the score
+from itemcf_tasks.ranking.ranker import Ranker
+from itemcf_tasks.ranking.rows import RowReader
+from itemcf_tasks.store import files
 
 
 class Run:
     """One run, which never changes. Ids may be given as integers or as text."""
 
     def __init__(self, folder: str) -> None:
-        self.manifest = outputs.published(folder)
-        self._files, facts = self.manifest.files, self.manifest.facts
-        self._settings = facts["settings"]
-        self._read = lru_cache(1024 if files.is_local(folder) else 16)(blocks.read)  # a local block is only mapped
-        count, allow_seen = self._settings["num_recommendations"], self._settings["allow_seen"]
-        self._scorer = Scorer(self._files, count, facts["is_mean"], facts["prior"], allow_seen, self._read)
+        self.output = open_run(folder)
+        self.published = self.output.artifact
+        self._model = self.published.lists.model
+        self._ranker = Ranker(self._model, keep_open=True)
+        self._item_ids = self._ranker.item_ids
+        self._similarities = RowReader(self.published.similarities, keep_open=True)
+        # A local block is only mapped, and so costs nothing to keep.
+        self._read_block = lru_cache(1024 if files.is_local(folder) else 16)(self._model.preferences.read_block)
 
     def recommend(self, user: Id, count: int | None = None) -> list[Recommendation]:
         """The user's published list. An unknown user gets trending items, if the run fills lists and serves all."""
-        number, row = self._find_user(user)
+        _check_count(count)
+        block, row = self._find_user(user)
         if row < 0:
-            is_excluded = self._settings["users_file"] or self._settings["user_item_file"]
-            return [] if is_excluded else self._score(np.empty(0, np.uint32), user, count)
-        slices = enumerate(self.manifest.facts["slices"])
-        part, start = next((k, start) for k, (b, _, start, stop) in slices if b == number and start <= row < stop)
-        with files.open_file(self._files["recommendations"][part]) as file:
-            group = pq.ParquetFile(file).read_row_group(
-                (row - start) // self.manifest.facts["batch"], use_threads=False
-            )
-        own = group.filter(pc.equal(group["user"], _as_id(user, group["user"].type)))
-        return self._recommendations(own[: _checked(count)])
+            serves_everyone = self._model.preferences.listed_users_found is None
+            return self._compute(np.empty(0, np.uint32), user, count) if serves_everyone else []
+        lists = self.published.lists
+        [(part, users)] = [
+            (part, users)
+            for part, users in zip(lists.parts, lists.slices, strict=True)
+            if users.block == block and users.start <= row < users.stop
+        ]
+        row_group = (row - users.start) // lists.users_per_row_group
+        with files.open_file(part) as file:
+            table = pq.ParquetFile(file).read_row_group(row_group, use_threads=False)
+        own_rows = table.filter(pc.equal(table["user"], _as_id(user, table["user"].type)))
+        return self._recommendations(own_rows[:count])
 
     def for_basket(self, items: Iterable[Id], count: int | None = None) -> list[Recommendation]:
-        """For a visitor who has just these items. Unknown items are passed over."""
+        """For a visitor who has just these items. Unknown items are ignored."""
+        _check_count(count)
         if isinstance(items, str):
             raise ItemcfError(f"a basket is a list of items, such as [{items!r}]")
         numbers = {self._find_item(item) for item in items} - {-1}
-        return self._score(np.array(sorted(numbers), np.uint32), "", count)
+        return self._compute(np.array(sorted(numbers), np.uint32), "", count)
 
     def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
-        if (number := self._find_item(item)) < 0:
+        _check_count(count)
+        number = self._find_item(item)
+        if number < 0:
             return []
-        indptr, neighbours, scores = self._scorer.neighbours(np.array([number], np.uint32)).matrix
-        pairs = zip(self._items(neighbours[: indptr[1]][: _checked(count)]), scores.tolist(), strict=False)
-        return [Neighbour(found.item, found.title, score, rank) for rank, (found, score) in enumerate(pairs, 1)]
+        row = self._similarities.rows(np.array([number]))
+        neighbours = zip(self._items(row.columns[:count]), row.values.tolist(), strict=False)
+        return [Neighbour(found.item, found.title, score, rank) for rank, (found, score) in enumerate(neighbours, 1)]
 
     def history(self, user: Id) -> list[Seen]:
         """The user's items, the newest or strongest first."""
-        block, entries = self._vector(user)
-        numbers, values, weights = (block[name][entries] for name in ("items", "values", "weights"))
-        moments = block["times"][entries].tolist()
+        block, weights, entries = self._vector(user)
         seen = [
             Seen(
-                found.item,
-                found.title,
-                float(values[k]),
-                float(weights[k]),
-                from_micros(moments[k]) if moments else None,
+                item=found.item,
+                title=found.title,
+                value=float(block.values[entry]),
+                weight=float(weights.weights[entry]),
+                time=from_micros(int(block.times[entry])) if len(block.times) else None,
             )
-            for k, found in enumerate(self._items(numbers))
+            for entry, found in zip(entries, self._items(block.items[entries]), strict=True)
         ]
         return sorted(seen, key=lambda entry: (entry.time or 0, entry.value), reverse=True)
 
     def explain(self, user: Id, item: Id) -> list[Contribution]:
         """What each of the user's items adds to the item's score, the largest first."""
-        block, entries = self._vector(user)
-        counts = block["weights"][entries] != 0
-        numbers, weights = block["items"][entries][counts], block["weights"][entries][counts]
-        indptr, neighbours, scores = self._scorer.neighbours(numbers).matrix
-        found = np.flatnonzero(neighbours.astype(np.int64) == self._find_item(item))
-        rows, similarities = np.searchsorted(indptr, found, "right") - 1, scores[found].tolist()
-        if self._scorer.is_mean and len(found) < 2:  # the mean rule scores no such item
-            return []
-        total = (sum(map(abs, similarities)) or 1) if self._scorer.is_mean else 1
-        sources = [(seen.item, seen.title) for seen in self._items(numbers[rows[rows < len(numbers)]])]
-        parts = zip([*sources, (None, None)], np.append(weights, 1)[rows].tolist(), similarities, strict=False)
-        shares = [Contribution(*source, weight, score, weight * score / total) for source, weight, score in parts]
-        return sorted(shares, key=lambda part: -part.share)
+        block, weights, entries = self._vector(user)
+        entries = entries[weights.weights[entries] != 0]
+        item_weights = self._ranker.item_weights(block.items[entries])
+        number = self._find_item(item)
+        parts = []
+        for entry, seen in zip(entries, self._items(block.items[entries]), strict=True):
+            similarity = _value_at(item_weights.matrix, item_weights.row_of[block.items[entry]], number)
+            if similarity is not None:
+                weight = float(weights.weights[entry])
+                parts.append(Contribution(seen.item, seen.title, weight, similarity, share=weight * similarity))
+        prior = _value_at(item_weights.matrix, row=len(item_weights.matrix.indptr) - 2, column=number)
+        if prior is not None:
+            parts.append(Contribution(item=None, title=None, weight=1.0, similarity=prior, share=prior))
+        if item_weights.takes_mean:
+            if len(parts) < 2:  # The mean rule scores no such item.
+                return []
+            divisor = sum(abs(part.similarity) for part in parts) or 1
+            parts = [replace(part, share=part.share / divisor) for part in parts]
+        return sorted(parts, key=lambda part: -part.share)
 
     def item(self, item: Id) -> Item | None:
         number = self._find_item(item)
         return self._items(np.array([number]))[0] if number >= 0 else None
 
     def has_user(self, user: Id) -> bool:
-        return self._find_user(user)[1] >= 0
+        _, row = self._find_user(user)
+        return row >= 0
 
     def some_users(self, count: int = 10) -> list[Id]:
-        return list(self._read(self._files["users"][0])["ids"][:count].to_pylist())
+        block, _ = self._read_block(0)
+        return list(block.ids[:count].to_pylist())
 
     def search(self, text: str, count: int = 50) -> list[Item]:
         """The item with this id, and those whose titles hold all of these words, the most popular first."""
-        matches = np.ones(len(self._scorer.item_ids), bool)
+        matches = np.ones(len(self._item_ids), bool)
         for word in text.split():
-            titles = self._titles
-            matches &= np.asarray(pc.match_substring(titles, word, ignore_case=True).fill_null(False))
-        numbers = [number for number in [self._find_item(text)] if number >= 0] + np.flatnonzero(matches)[
-            :count
-        ].tolist()
-        return self._items(np.array(list(dict.fromkeys(numbers))[:count], np.int64))
+            matches &= np.asarray(pc.match_substring(self._titles, word, ignore_case=True).fill_null(False))
+        numbers = np.flatnonzero(matches)[:count].tolist()
+        by_id = self._find_item(text)
+        if by_id >= 0:
+            numbers = list(dict.fromkeys([by_id, *numbers]))[:count]
+        return self._items(np.array(numbers, np.int64))
 
-    @property
+    @cached_property
     def _titles(self) -> pa.Array:
-        if "titles" in self._files:
-            return self._read(self._files["titles"][0])["titles"]
-        return pa.nulls(len(self._scorer.item_ids), pa.string())
+        if self.published.titles:
+            return Titles.read(self.published.titles).titles
+        return pa.nulls(len(self._item_ids), pa.string())
 
-    def _items(self, numbers: np.ndarray) -> list[Item]:
-        titles = self._titles.take(numbers).to_pylist() if "titles" in self._files else [None] * len(numbers)
-        return list(map(Item, self._scorer.item_ids.take(numbers).to_pylist(), titles))
+    def _items(self, numbers: Array) -> list[Item]:
+        return list(map(Item, self._item_ids.take(numbers).to_pylist(), self._titles.take(numbers).to_pylist()))
 
     def _find_item(self, item: Id) -> int:
-        return _position(item, self._scorer.item_ids)
+        return _position(item, self._item_ids)
 
     def _find_user(self, user: Id) -> tuple[int, int]:
-        number = int(ids.block_of(ids.hashes(_as_text(user)), len(self._files["users"]))[0])
-        return number, _position(user, self._read(self._files["users"][number])["ids"])
+        """The user's block, and the row in it or -1."""
+        number = int(ids.block_of(ids.hashes(_as_text(user)), len(self._model.preferences.blocks))[0])
+        block, _ = self._read_block(number)
+        return number, _position(user, block.ids)
 
-    def _vector(self, user: Id) -> tuple[Block, slice]:
+    def _vector(self, user: Id) -> tuple[UserBlock, EntryWeights, Array]:
+        """The user's block, its weights, and the user's entries in both."""
         number, row = self._find_user(user)
-        block = self._read(self._files["users"][number]) | self._read(self._files["weights"][number])
-        return block, slice(*block["indptr"][row : row + 2]) if row >= 0 else slice(0)
+        block, weights = self._read_block(number)
+        entries = np.arange(block.indptr[row], block.indptr[row + 1]) if row >= 0 else np.arange(0)
+        return block, weights, entries
 
-    def _score(self, numbers: np.ndarray, user: Id, count: int | None) -> list[Recommendation]:
+    def _compute(self, items: Array, user: Id, count: int | None) -> list[Recommendation]:
         # A basket has no ratings to take a mean of, and belongs to nobody on a list of allowed pairs.
-        found = {role: paths for role, paths in self._files.items() if role != "listed"}
-        scorer = replace(self._scorer, files=found, is_mean=False, count=max(count or self._scorer.count, 1))
-        history = Csr(np.array([0, len(numbers)]), numbers, np.ones(len(numbers), np.float32))
-        table, _ = scorer.recommender(history, _as_text(user), scorer.neighbours(numbers))(0, 1)
-        return self._recommendations(table[: _checked(count)])
+        model = self._model
+        changes = {
+            "preferences": model.preferences.model_copy(update={"takes_mean": False}),
+            "filters": model.filters and model.filters.model_copy(update={"listed_pairs": None}),
+            "count": count or model.count,
+        }
+        ranker = Ranker(model.model_copy(update=changes))
+        weights = np.ones(len(items), np.float32)
+        block = UserBlock(_as_text(user), np.array([0, len(items)]), items, weights, times=np.empty(0, np.int64))
+        [(users, lists)] = ranker.rank(block, EntryWeights(weights), ranker.item_weights(items), range(1), batch_size=1)
+        return self._recommendations(ranker.as_table(block, users, lists)[:count])
 
     def _recommendations(self, table: pa.Table) -> list[Recommendation]:
         rows = table.drop_columns("user").to_pylist()
-        if "titles" not in self._files or not rows:
+        if not self.published.titles or not rows:
             return [Recommendation(title=None, **row) for row in rows]
-        numbers = pc.indices_nonzero(pc.is_in(self._scorer.item_ids, value_set=table["item"].combine_chunks()))
+        numbers = pc.indices_nonzero(pc.is_in(self._item_ids, value_set=table["item"].combine_chunks()))
         titles = {found.item: found.title for found in self._items(numbers.to_numpy())}
         return [Recommendation(title=titles[row["item"]], **row) for row in rows]
 
 
-def _checked(count: int | None) -> int | None:
+def _value_at(matrix: Csr, row: int, column: int) -> float | None:
+    entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    found = matrix.values[entries][matrix.columns[entries].astype(np.int64) == column]
+    return float(found[0]) if len(found) else None
+
+
+def _check_count(count: int | None) -> None:
     if count is not None and count < 0:
         raise ItemcfError(f"count cannot be {count}")
-    return count
 
 
 def _as_text(given: Id) -> pa.Array:
@@ -203,6 +197,7 @@ def _as_text(given: Id) -> pa.Array:
 
 
 def _as_id(given: Id, kind: pa.DataType) -> pa.Scalar | None:
+    """The id as a column of this type would hold it, or None if it cannot."""
     found = _as_text(given) if kind == pa.string() else ids.narrow(_as_text(given))
     return found[0] if found.type == kind else None
 
@@ -210,28 +205,3 @@ def _as_id(given: Id, kind: pa.DataType) -> pa.Scalar | None:
 def _position(given: Id, among: pa.Array) -> int:
     wanted = _as_id(given, among.type)
     return -1 if wanted is None else int(pc.index(among, wanted).as_py())
-
-
-class Store:
-    """Answers from whichever run is served at the time of the call."""
-
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = absolute(os.fspath(path))
-        layout.check(self.path)
-        self._open = lru_cache(4)(Run)
-
-    def run(self, as_of: date | None = None, run_id: str | None = None) -> Run:
-        """The served run, or that of a date or an id. Keep it for several answers from the same run."""
-        return self._open(f"{self.path}/{ledger.choose(self.path, as_of, run_id).folder}")
-
-    def recommend(self, user: Id, count: int | None = None) -> list[Recommendation]:
-        return self.run().recommend(user, count)
-
-    def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
-        return self.run().similar(item, count)
-
-    def for_basket(self, items: Iterable[Id], count: int | None = None) -> list[Recommendation]:
-        return self.run().for_basket(items, count)
-
-    def explain(self, user: Id, item: Id) -> list[Contribution]:
-        return self.run().explain(user, item)

@@ -151,8 +151,8 @@ class PublishOperator(JobOperator):
 
 def job_factory(deployment: Deployment) -> Callable[..., Any]:
     def job(name: str, *upstream: JobOperator, **arguments: Any) -> JobOperator:
-        kind = PublishOperator if name == "publish" else JobOperator
-        outlets = [Asset(f"{deployment.name}_recommendations")] if name == "publish" else []
+        kind = PublishOperator if JOBS[name].is_result else JobOperator
+        outlets = [Asset(f"{deployment.name}_recommendations")] if JOBS[name].is_result else []
         # A job that is skipped, for its phase or for want of a filter file, must not skip those after it.
         task = kind(
             task_id=name,
@@ -176,15 +176,16 @@ class ExportOperator(BaseOperator):
         self.deployment = deployment
 
     def execute(self, context: Any) -> int | None:
+        from itemcf_tasks.artifacts.opening import open_run
         from itemcf_tasks.export import database
-        from itemcf_tasks.store import ledger, outputs, tables
+        from itemcf_tasks.store import ledger
 
         store, target = str(self.deployment.store), self.deployment.export
         assert target
 
         def served() -> tuple[ledger.Entry, Any]:
             entry = ledger.choose(store)
-            return entry, tables.read(outputs.published(f"{store}/{entry.folder}").files["recommendations"])
+            return entry, open_run(f"{store}/{entry.folder}").artifact.rows()
 
         with _without_retries():
             return database.write(

@@ -35,15 +35,14 @@ def carry_out(order: Order, engine: Engine) -> dict[str, Any]:
     plan, values = load_plan(path), dict[str, Any]({} if order.plan else {"plan": path})
     if not JOBS[order.job].is_in_phases(plan.settings):
         return values | {"skipped": f"the run starts at phase {plan.settings.start_phase}"}
-    done = run_job(plan, order.job, engine, order.num_users)
+    handed_counters = {} if order.num_users is None else {"numUsers": order.num_users}
+    done = run_job(plan, order.job, engine, handed_counters)
     output = done.output
-    print(f"{order.job} {'reuses' if done.reused else 'wrote'} {output.folder}: {output.counters}")
-    for line in output.facts["read"] + plan.lists_read if order.job == "readRatings" else []:
-        print(f"Read {line}")
-    values |= output.counters | {"path": output.folder}
+    print(f"{order.job} {'reuses' if done.reused else 'wrote'} {output.folder}: {output.manifest.counters}")
+    values |= output.manifest.counters | {"path": output.folder}
     if order.job == "asMatrix" and plan.settings.end_phase < 3:
-        write_matrix_text(plan, output, engine)
-    if order.job == "publish":
+        write_matrix_text(plan, output.artifact, engine)
+    if JOBS[order.job].is_result:
         entry = finish(plan, output, engine)
         served = ledger.served(ledger.read(plan.store))
         values |= {
@@ -51,7 +50,7 @@ def carry_out(order: Order, engine: Engine) -> dict[str, Any]:
             "date": entry.day.isoformat(),
             "is_latest": bool(served and served.run == entry.run),
         }
-        values |= {f"backtest_{name}": value for name, value in (output.facts["backtest"] or {}).items()}
+        values |= {f"backtest_{name}": value for name, value in (output.manifest.facts["backtest"] or {}).items()}
         values |= (
             {"skipped": "the form changed the input or the settings, and `publish` is not ticked"} if plan.trial else {}
         )

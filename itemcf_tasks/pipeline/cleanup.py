@@ -37,16 +37,15 @@ def _remove_work(plan: Plan, before: datetime) -> None:
         else:
             files.remove(uri)
     entered = {f"{plan.store}/{entry.folder}" for entry in entries}
-    for job in JOBS:
-        home = plan.store if job == "publish" else plan.work
-        for key in filter(layout.is_key, files.children(layout.job_folder(home, job))):
+    for job in JOBS.values():
+        for key in filter(layout.is_key, files.children(plan.outputs_folder(job))):
             for attempt in filter(layout.is_attempt, files.children(key)):
                 is_old = files.name_of(attempt) < f"{before:%Y%m%dT%H%M%S}"
                 if not is_old or attempt in entered:
                     continue
                 is_committed = files.exists(f"{attempt}/manifest.json")
                 # Only retention removes a finished run, even one whose ledger entry has been lost.
-                if not is_committed or (job != "publish" and files.name_of(key) not in kept):
+                if not is_committed or (not job.is_result and files.name_of(key) not in kept):
                     outputs.remove(attempt)
             if files.name_of(key) not in kept:
                 files.remove_if_empty(key)

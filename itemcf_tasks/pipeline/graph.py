@@ -1,103 +1,144 @@
-"""The job graph: each job's phase, the jobs that it reads, and the settings that it depends on."""
+"""The job graph. The DAG file imports this, so it names the jobs' modules and does not import them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-from itemcf_tasks.settings import Settings, setting_name
+from itemcf_tasks.settings import Settings
+from itemcf_tasks.settings.fields import Group
+from itemcf_tasks.settings.preferences import PreferenceSettings, SamplingSettings
+from itemcf_tasks.settings.ranking import CatalogSettings, FilterSettings, ListSettings, ServedUserSettings
+from itemcf_tasks.settings.reading import ReadingSettings
+from itemcf_tasks.settings.running import Budget
+from itemcf_tasks.settings.similarity import MeasureSettings, NeighbourSettings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     name: str
     phase: int
-    reads: tuple[str, ...]
-    settings: tuple[str, ...]
     summary: str
-
-    @property
-    def module(self) -> str:
-        return "itemcf_tasks.jobs." + setting_name(self.name.replace("ID", "Id"))
-
-    def is_needed(self, settings: Settings) -> bool:
-        filters = (settings.filter_file, settings.user_item_file, settings.items_file)
-        return self.name != "itemFiltering" or any(filters)
+    module: str  # in itemcf_tasks.jobs
+    reads: Mapping[str, str] = field(default_factory=dict)  # for each parameter of the module's `run`, the job to read
+    settings: type[Group] = Group
+    is_needed: Callable[[Settings], bool] = lambda settings: True  # If not, those who read it are given None.
+    is_result: bool = False  # whether its output is the run itself, which is kept, and not intermediate
 
     def is_in_phases(self, settings: Settings) -> bool:
         return settings.start_phase <= self.phase <= settings.end_phase
 
 
-def _job(name: str, phase: int, reads: str, settings: str, summary: str) -> tuple[str, Job]:
-    return name, Job(name, phase, tuple(reads.split()), tuple(settings.split()), summary)
+_IN_RUNNING_ORDER = [
+    Job(
+        name="readRatings",
+        phase=0,
+        summary="Parse the input once, into clean events before the cut-off.",
+        module="read_ratings",
+        settings=ReadingSettings,
+    ),
+    Job(
+        name="itemIDIndex",
+        phase=0,
+        summary="Number the items by popularity.",
+        module="item_id_index",
+        reads={"events": "readRatings"},
+    ),
+    Job(
+        name="toUserVectors",
+        phase=0,
+        summary="Build each user's vector, resolving repeated pairs.",
+        module="to_user_vectors",
+        reads={"events": "readRatings", "index": "itemIDIndex"},
+        settings=PreferenceSettings,
+    ),
+    Job(
+        name="toItemVectors",
+        phase=0,
+        summary="Sample heavy users down, and store the matrix by item.",
+        module="to_item_vectors",
+        reads={"users": "toUserVectors"},
+        settings=SamplingSettings,
+    ),
+    Job(
+        name="normsAndTranspose",
+        phase=1,
+        summary="Weigh the ratings for the measure, and take each item's norm.",
+        module="norms_and_transpose",
+        reads={"ratings": "toItemVectors"},
+        settings=MeasureSettings,
+    ),
+    Job(
+        name="pairwiseSimilarity",
+        phase=1,
+        summary="Compare all items that share a user, keeping each one's best.",
+        module="pairwise_similarity",
+        reads={"ratings": "normsAndTranspose"},
+        settings=NeighbourSettings,
+    ),
+    Job(
+        name="asMatrix",
+        phase=1,
+        summary="Merge the partial lists into the similarity matrix.",
+        module="as_matrix",
+        reads={"partial": "pairwiseSimilarity"},
+    ),
+    Job(
+        name="prePartialMultiply1",
+        phase=2,
+        summary="Check the similarity rows, and index them for scoring.",
+        module="pre_partial_multiply1",
+        reads={"similarities": "asMatrix"},
+    ),
+    Job(
+        name="prePartialMultiply2",
+        phase=2,
+        summary="Choose the users to serve, and weigh their preferences.",
+        module="pre_partial_multiply2",
+        reads={"users": "toUserVectors"},
+        settings=ServedUserSettings,
+    ),
+    Job(
+        name="partialMultiply",
+        phase=2,
+        summary="Pair slices of users with the rows of weights that their items have.",
+        module="partial_multiply",
+        reads={"weights": "prePartialMultiply1", "preferences": "prePartialMultiply2"},
+        settings=Budget,
+    ),
+    Job(
+        name="itemFiltering",
+        phase=3,
+        summary="Read the filter files.",
+        module="item_filtering",
+        reads={"index": "itemIDIndex"},
+        settings=FilterSettings,
+        is_needed=lambda settings: settings.has_filters,
+    ),
+    Job(
+        name="aggregateAndRecommend",
+        phase=3,
+        summary="Score the items, and keep each user's best.",
+        module="aggregate_and_recommend",
+        reads={"sliced": "partialMultiply", "filters": "itemFiltering"},
+        settings=ListSettings,
+    ),
+    Job(
+        name="publish",
+        phase=3,
+        summary="Check the results, and make them visible all at once.",
+        module="publish",
+        reads={"events": "readRatings", "users": "toUserVectors", "lists": "aggregateAndRecommend"},
+        settings=CatalogSettings,
+        is_result=True,
+    ),
+]
+JOBS = {job.name: job for job in _IN_RUNNING_ORDER}
+[RESULT_JOB] = [job for job in _IN_RUNNING_ORDER if job.is_result]
 
 
-JOBS = dict(
-    [
-        _job(
-            "readRatings",
-            0,
-            "",
-            "window timezone transpose user_column item_column rating_column time_column event_column event_weights "
-            "time_format encoding delimiter header decimal max_bad_rows memory",
-            "Parse the input once, into clean events before the cut-off.",
-        ),
-        _job("itemIDIndex", 0, "readRatings", "", "Number the items by popularity."),
-        _job(
-            "toUserVectors",
-            0,
-            "readRatings itemIDIndex",
-            "boolean_data rating_shift min_rating min_prefs_per_user repeats half_life",
-            "Build each user's vector, resolving repeated pairs.",
-        ),
-        _job(
-            "toItemVectors",
-            0,
-            "toUserVectors",
-            "max_prefs_per_user_in_item_similarity max_prefs_in_item_similarity random_seed",
-            "Sample heavy users down, and turn the matrix to run by item.",
-        ),
-        _job(
-            "normsAndTranspose",
-            1,
-            "toItemVectors",
-            "similarity_classname measure_options user_damping item_damping neighbour_damping shrinkage trend_boost",
-            "Weigh the ratings for the measure, and take each item's norm.",
-        ),
-        _job(
-            "pairwiseSimilarity",
-            1,
-            "normsAndTranspose toUserVectors",
-            "max_similarities_per_item threshold",
-            "Compare all items that share a user, keeping each one's best.",
-        ),
-        _job("asMatrix", 1, "pairwiseSimilarity", "", "Merge the partial lists into the similarity matrix."),
-        _job("prePartialMultiply1", 2, "asMatrix", "", "Check the similarity rows, and index them for scoring."),
-        _job(
-            "prePartialMultiply2",
-            2,
-            "toUserVectors",
-            "scoring recency max_prefs_per_user users_file user_item_file fill",
-            "Choose the users to serve, and weigh their preferences.",
-        ),
-        _job(
-            "partialMultiply",
-            2,
-            "prePartialMultiply1 prePartialMultiply2",
-            "",
-            "Pair slices of users with the similarity rows that they need.",
-        ),
-        _job("itemFiltering", 3, "itemIDIndex", "filter_file user_item_file items_file", "Read the filter files."),
-        _job(
-            "aggregateAndRecommend",
-            3,
-            "partialMultiply itemFiltering itemIDIndex",
-            "num_recommendations allow_seen trend_prior",
-            "Score the items, and keep each user's best.",
-        ),
-        _job("publish", 3, "aggregateAndRecommend", "catalog", "Check the results, and make them visible at once."),
-    ]
-)
-
-
-def lineage(name: str) -> list[Job]:
-    """The job and everything upstream of it, in running order."""
-    names = {name} | {job.name for read in JOBS[name].reads for job in lineage(read)}
-    return [job for job in JOBS.values() if job.name in names]
+def lineage(name: str, settings: Settings) -> list[Job]:
+    """The jobs that must run, under these settings, to make this job's output. They are in running order."""
+    needed = {name}
+    for job in reversed(JOBS.values()):
+        if job.name in needed and job.is_needed(settings):
+            needed.update(job.reads.values())
+    return [job for job in JOBS.values() if job.name in needed and job.is_needed(settings)]

@@ -1,13 +1,12 @@
 """A run's identity: its cut-off, the state of its input files, and its settings."""
 
 import hashlib
-import inspect
 import json
+import logging
 import secrets
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,11 +14,14 @@ from pydantic import BaseModel
 
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB, Job
+from itemcf_tasks.pipeline.versions import code_version
 from itemcf_tasks.ratings import sources
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings import MEASURES, SIDE_FILES, Settings
+from itemcf_tasks.settings import SIDE_FILES, Settings
 from itemcf_tasks.store import files, layout
+
+logger = logging.getLogger(__name__)
 
 
 class Request(BaseModel):
@@ -29,11 +31,11 @@ class Request(BaseModel):
     store: str
     settings: Settings
     as_of: date | None = None
-    nightly: bool = False  # the date only says which night this is, so input without times is acceptable
-    trial: bool = False  # finish, but leave what is served alone
-    force: bool = False  # publish a run that would be held back
+    nightly: bool = False  # The date only says which night this is, so input without times is acceptable.
+    trial: bool = False  # Finish the run, but leave what is served alone.
+    force: bool = False  # Publish a run that would be held back.
     label: str | None = None  # the Airflow run id
-    third_is_value: bool = False  # however large, as Mahout's commands have it
+    third_is_value: bool = False  # Mahout's commands take the third field for the value, however large it is.
 
     @property
     def cutoff(self) -> datetime | None:
@@ -52,25 +54,35 @@ class Plan(Request):
     started: datetime
     sources: list[Source]
     side_files: dict[str, list[Source]]
-    lists_read: list[str]  # how the side files are read
-    measure_code: str | None
+    lists_read: list[str]  # how the side files are read, in words
+    code_versions: dict[str, str]  # by job
 
     @cached_property
     def keys(self) -> dict[str, str]:
         """For each job, a digest of all that its output depends on."""
-        values = self.settings.model_dump()
-        values |= {name: [found, values["encoding"]] for name, found in self.side_files.items()}
-        values["similarity_classname"] = [values["similarity_classname"], self.measure_code]
-        source = [layout.FORMAT, self.sources, self.cutoff, self.settings.profile == "mahout", self.third_is_value]
+        the_input = [layout.FORMAT, self.sources, self.cutoff, self.third_is_value]
         keys: dict[str, str] = {}
-        for job in JOBS.values():
-            upstream = [keys[name] for name in job.reads] or source
-            keys[job.name] = _digest([job.name, upstream, [values[name] for name in job.settings]])
+        for name, version in self.code_versions.items():
+            job = JOBS[name]
+            if job.is_needed(self.settings):
+                upstream = [keys.get(read) for read in job.reads.values()] or the_input
+                settings = self.settings.only_group(job.settings).model_dump() | self.side_files_of(job)
+                keys[name] = _digest([name, version, upstream, settings])
         return keys
 
     @property
     def run_id(self) -> str:
-        return self.keys["publish"]
+        return self.keys[RESULT_JOB.name]
+
+    def side_files_of(self, job: Job) -> dict[str, list[Source]]:
+        return {name: found for name, found in self.side_files.items() if name in job.settings.model_fields}
+
+    def outputs_folder(self, job: Job) -> str:
+        """The folder that has one folder for each of the job's keys."""
+        return layout.runs_folder(self.store) if job.is_result else layout.job_folder(self.work, job.name)
+
+    def key_folder(self, job: Job) -> str:
+        return f"{self.outputs_folder(job)}/{self.keys[job.name]}"
 
     def save(self) -> str:
         layout.create(self.store)
@@ -87,13 +99,14 @@ def saved_plans(store: str) -> dict[str, Plan]:
     """The plans of recent runs, finished or not, by path and oldest first."""
     plans = {}
     for uri in filter(layout.is_record, files.children(f"{store}/plans")):
-        with suppress(FileNotFoundError, ValueError):  # just cleaned up, damaged, or another version's
+        with suppress(FileNotFoundError, ValueError):  # It was just cleaned up, is damaged, or is another release's.
             plans[uri] = load_plan(uri)
     return dict(sorted(plans.items(), key=lambda entry: entry[1].started))
 
 
 def make_plan(request: Request, engine: Engine) -> Plan:
-    now, settings = datetime.now(UTC), request.settings
+    now = datetime.now(UTC)
+    settings = request.settings
     if request.as_of and request.as_of.year < 1900:
         raise ItemcfError(f"the date {request.as_of} is before any event")
     if request.cutoff and request.cutoff > now + timedelta(days=1):
@@ -107,24 +120,19 @@ def make_plan(request: Request, engine: Engine) -> Plan:
         sources=sources.within(found, request.cutoff, settings.window, ZoneInfo(settings.timezone)),
         side_files=side_files,
         lists_read=_lists_read(side_files, settings),
-        measure_code=measure_code(settings),
+        code_versions={job.name: code_version(job, settings) for job in JOBS.values()},
     )
 
 
 def _lists_read(side_files: dict[str, list[Source]], settings: Settings) -> list[str]:
     if not side_files:
         return []
-    from itemcf_tasks.ratings.reading import describe_lists
+    from itemcf_tasks.ratings.reading import describe_lists  # This brings in Numba.
 
-    return describe_lists(side_files, settings)
-
-
-def measure_code(settings: Settings) -> str | None:
-    if settings.similarity_classname in MEASURES:
-        return None
-    from itemcf_tasks.measures import load_measure
-
-    return _digest(Path(inspect.getfile(type(load_measure(settings)))).read_text())
+    lines = describe_lists(side_files, settings)
+    for line in lines:
+        logger.info("Read %s", line)
+    return lines
 
 
 def _digest(value: Any) -> str:

@@ -3,26 +3,26 @@
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from itemcf_tasks.artifacts.opening import RunOutput, newest_whole, whole_run
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.pipeline import cleanup
 from itemcf_tasks.pipeline.plan import Plan
 from itemcf_tasks.settings import Settings
-from itemcf_tasks.store import ledger, outputs
+from itemcf_tasks.store import ledger
 from itemcf_tasks.store.ledger import Entry
-from itemcf_tasks.store.outputs import Output
 
 
-def serve(plan: Plan, run: Output) -> Entry:
+def serve(plan: Plan, run: RunOutput) -> Entry:
     """Enter the run in the ledger, which is the moment at which it becomes visible."""
     entries, folder = ledger.read(plan.store), run.folder.removeprefix(f"{plan.store}/")
-    is_timed = run.facts["cutoff"] is not None
+    is_timed = run.artifact.cutoff is not None
     if (
         plan.as_of
         and not is_timed
         and not (plan.nightly and all(e.day <= plan.as_of for e in ledger.published(entries)))
     ):
         raise ItemcfError(f"the input has no times, so a run for the past date {plan.as_of} would use later events")
-    cutoff = datetime.fromisoformat(run.facts["cutoff"]) if is_timed else plan.started
+    cutoff = run.artifact.cutoff or plan.started
     day = plan.as_of or cutoff.astimezone(ZoneInfo(plan.settings.timezone)).date()
     entry = Entry(
         status="published",
@@ -52,22 +52,16 @@ def serve(plan: Plan, run: Output) -> Entry:
     return entry
 
 
-def _unfit(plan: Plan, run: Output, entries: list[Entry], cutoff: datetime) -> str | None:
-    if not run.counters["RECOMMENDATIONS"]:
-        return f"it has no recommendations, because {why_empty(run.counters, plan.settings)}"
+def _unfit(plan: Plan, run: RunOutput, entries: list[Entry], cutoff: datetime) -> str | None:
+    if not run.manifest.counters["RECOMMENDATIONS"]:
+        return f"it has no recommendations, because {why_empty(run.manifest.counters, plan.settings)}"
     earlier = [entry for entry in ledger.trusted(entries) if entry.cutoff <= cutoff]
     if last := newest_whole(plan.store, earlier):
-        day, before = last[0].day, last[1].counters
+        day, before = last[0].day, last[1].manifest.counters
         for counter, what in (("RATINGS", "ratings"), ("USERS_SERVED", "users served")):
-            if run.counters[counter] < before[counter] / 2:
-                return f"its {run.counters[counter]:,} {what} are under half the {before[counter]:,} of {day}"
+            if run.manifest.counters[counter] < before[counter] / 2:
+                return f"its {run.manifest.counters[counter]:,} {what} are under half the {before[counter]:,} of {day}"
     return None
-
-
-def newest_whole(store: str, entries: list[Entry]) -> tuple[Entry, Output] | None:
-    """A run that someone has damaged or deleted must not stand in the way of those after it."""
-    found = ((entry, outputs.whole(f"{store}/{entry.folder}")) for entry in reversed(entries))
-    return next(((entry, run) for entry, run in found if run), None)
 
 
 def why_empty(counters: dict[str, int], settings: Settings) -> str:
@@ -101,7 +95,7 @@ def rollback(store: str, target: Entry | None = None) -> Entry:
         target = last[0]
     elif target.status not in ("published", "rollback"):
         raise ItemcfError(f"run {target.run} was never published, so it cannot be returned to")
-    elif not outputs.whole(f"{store}/{target.folder}"):
+    elif not whole_run(f"{store}/{target.folder}"):
         raise ItemcfError(f"files of run {target.run} are missing or damaged")
     until = ledger.published(entries)[-1].cutoff
     change = {"status": "rollback", "started": datetime.now(UTC), "until": until, "abandoned": current.run}

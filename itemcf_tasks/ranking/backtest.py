@@ -1,48 +1,57 @@
-"""Scores the previous run's lists against the events that have arrived since."""
+"""Scores the previous run's lists against the events that have arrived since.
 
+Only the first block of users is measured. Blocks go by hash, so that is a fair sample, and the cost has a ceiling.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from itemcf_tasks.artifacts import blocks
+from itemcf_tasks.artifacts.recommendations import Recommendations
+from itemcf_tasks.artifacts.run import Backtest, PublishedRun
+from itemcf_tasks.artifacts.users import UserBlock, UserVectors
 from itemcf_tasks.moments import to_micros
 from itemcf_tasks.ranking import metrics
 from itemcf_tasks.store import tables
 from itemcf_tasks.store.ledger import Entry
-from itemcf_tasks.store.outputs import Output
 
 K = 10
 
 
-def backtest(entry: Entry, previous: Output, vectors: Output, scored: Output) -> dict[str, Any]:
-    """On the first block of users. Blocks go by hash, so that is a fair sample, and the cost has a ceiling."""
-    count = len(vectors.files["users"])
-    reach = -(-len(previous.files["users"]) // count)  # the previous run's blocks that hold those users
-    old_lists = _parts(previous, reach)
-    result: dict[str, Any] = {"against": entry.run, "against_day": entry.day.isoformat(), "users": 0}
-
-    block, item_ids = blocks.read(vectors.file("users")), blocks.read(vectors.file("index"))["ids"]
-    if len(block["times"]) and previous.facts["cutoff"]:
-        new = np.flatnonzero((block["times"] >= to_micros(entry.cutoff)) & (block["values"] > 0))
-        users = block["ids"].take(np.searchsorted(block["indptr"], new, "right") - 1)
-        allow_seen = previous.facts["settings"]["allow_seen"]
-        truth = metrics.relevant(previous, users, item_ids.take(block["items"][new]), allow_seen)
-        if len(truth.users):
-            scores = metrics.per_user(metrics.hits(old_lists, truth, K), truth)
-            result |= {"users": len(truth.users)} | {name: round(float(v.mean()), 5) for name, v in scores.items()}
-
-    lists = pa.concat_tables(tables.read(_parts(scored, 1)[:1], ["user", "item", "rank"]))
-    lists = lists.filter(lists["rank"].to_numpy() <= K)
-    if len(lists):
-        current = metrics.Truth.of(lists["user"].combine_chunks(), lists["item"].combine_chunks())
-        result["overlap"] = round(float(metrics.hits(old_lists, current, K).sum() / len(lists)), 5)
-    return result
+def backtest(entry: Entry, previous: PublishedRun, users: UserVectors, lists: Recommendations) -> Backtest:
+    measured: dict[str, Any] = {}
+    if users.is_timed and previous.cutoff:
+        measured = _accuracy(previous.lists, to_micros(previous.cutoff), users)
+    return Backtest(against=entry.run, against_day=entry.day, overlap=overlap(previous.lists, lists), **measured)
 
 
-def _parts(run: Output, block_count: int) -> list[str]:
-    return [
-        part
-        for part, (block, *_) in zip(run.files["recommendations"], run.facts["slices"], strict=True)
-        if block < block_count
-    ]
+def overlap(earlier: Recommendations, later: Recommendations) -> float | None:
+    """The share of the later top tens that the earlier ones have too, or None if there are no later ones."""
+    top = pa.concat_tables(tables.read(later.parts[:1], ["user", "item", "rank"]))
+    top = top.filter(top["rank"].to_numpy() <= K)
+    if not len(top):
+        return None
+    pairs = metrics.Truth.of(top["user"].combine_chunks(), top["item"].combine_chunks())
+    earlier_parts = _parts_for_first_block(earlier, len(later.model.preferences.blocks))
+    return round(float(metrics.hits(earlier_parts, pairs, K).sum() / len(top)), 5)
+
+
+def _accuracy(earlier: Recommendations, cutoff: int, users: UserVectors) -> dict[str, Any]:
+    block = UserBlock.read(users.blocks[0])
+    new_entries = np.flatnonzero((block.times >= cutoff) & (block.values > 0))
+    user_ids = block.ids.take(np.searchsorted(block.indptr, new_entries, "right") - 1)
+    item_ids = users.index.ids().take(block.items[new_entries])
+    truth = metrics.relevant(earlier.model, user_ids, item_ids, earlier.model.allow_seen)
+    if not len(truth.users):
+        return {}
+    is_hit = metrics.hits(_parts_for_first_block(earlier, len(users.blocks)), truth, K)
+    means = {name: round(float(values.mean()), 5) for name, values in metrics.per_user(is_hit, truth).items()}
+    return {"users": len(truth.users), **means}
+
+
+def _parts_for_first_block(lists: Recommendations, block_count: int) -> list[str]:
+    """The parts that hold the users who are in the first of `block_count` blocks."""
+    own_blocks = math.ceil(len(lists.model.preferences.blocks) / block_count)
+    return [part for part, users in zip(lists.parts, lists.slices, strict=True) if users.block < own_blocks]

@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.kernels.sparse import positions
+from itemcf_tasks.artifacts.recommendations import Model
+from itemcf_tasks.artifacts.users import UserBlock
+from itemcf_tasks.kernels.sparse import select_rows
 from itemcf_tasks.store import tables
-from itemcf_tasks.store.outputs import Output
+
+_NO_PAIR = -2
 
 
 @dataclass(frozen=True)
@@ -19,19 +21,26 @@ class Truth:
 
     users: pa.Array
     items: pa.Array
-    pairs: Array  # sorted, each as `user << 32 | item` of positions in the above
+    pairs: Array  # sorted `pair_keys` of positions in the two arrays above
 
     @staticmethod
     def of(users: pa.Array, items: pa.Array) -> "Truth":
-        (users, rows), (items, columns) = ids.distinct(users), ids.distinct(items)
-        return Truth(users, items, _sorted_unique(_pairs(rows, columns)))
+        """From one user and one item for each event."""
+        user_ids, rows = ids.distinct(users)
+        item_ids, columns = ids.distinct(items)
+        return Truth(user_ids, item_ids, _sorted_unique(pair_keys(rows, columns)))
 
     def holds(self, rows: Array, items: pa.Array) -> Array:
-        return _is_in(_pairs(rows, ids.find(items, self.items)), self.pairs)
+        """Whether each item is relevant to the user at that position."""
+        return is_in(pair_keys(rows, ids.find(items, self.items)), self.pairs)
+
+    @property
+    def relevant_counts(self) -> Array:
+        return np.bincount(self.pairs >> 32, minlength=len(self.users))
 
 
-def _pairs(rows: Array, columns: Array) -> Array:
-    """A column of -1, which stands for an unknown item, gives -1."""
+def pair_keys(rows: Array, columns: Array) -> Array:
+    """One integer for each pair. A column of -1, which stands for an unknown item, gives -1."""
     return rows.astype(np.int64) << 32 | columns.astype(np.int64)
 
 
@@ -40,51 +49,66 @@ def _sorted_unique(keys: Array) -> Array:
     return keys[np.diff(keys, prepend=-1) != 0]
 
 
-def _is_in(keys: Array, ordered: Array) -> Array:
-    return np.append(ordered, -2)[np.searchsorted(ordered, keys)] == keys
+def is_in(keys: Array, sorted_keys: Array) -> Array:
+    return np.append(sorted_keys, _NO_PAIR)[np.searchsorted(sorted_keys, keys)] == keys
 
 
-def relevant(run: Output, users: pa.Array, items: pa.Array, allow_seen: bool) -> Truth:
-    """Of some later events, those of users whom the run knew, for items that they did not have."""
-    homes = ids.block_of(ids.hashes(users), len(run.files["users"]))
-    numbers, keep = ids.find(items, blocks.read(run.file("index"))["ids"]), np.zeros(len(users), bool)
-    for home in np.unique(homes):
-        block, events = blocks.read(run.files["users"][home]), np.flatnonzero(homes == home)
-        rows = ids.find(users.take(events), block["ids"])
-        events, rows = events[rows >= 0], rows[rows >= 0]
-        known = _sorted_unique(rows)
-        indptr, entries = positions(block["indptr"], known)
-        seen = _pairs(np.repeat(known, np.diff(indptr)), block["items"][entries])
-        keep[events] = allow_seen | ~_is_in(_pairs(rows, numbers[events]), seen)
-    return Truth.of(users.filter(keep), items.filter(keep))
+def relevant(model: Model, users: pa.Array, items: pa.Array, allow_seen: bool) -> Truth:
+    """Of some later events, those of users whom the model knew, for items that they did not have."""
+    paths = model.preferences.blocks
+    block_of_event = ids.block_of(ids.hashes(users), len(paths))
+    item_numbers = ids.find(items, model.index.ids())
+    is_relevant = np.zeros(len(users), bool)
+    for number in np.unique(block_of_event):
+        block = UserBlock.read(paths[number])
+        events = np.flatnonzero(block_of_event == number)
+        rows = ids.find(users.take(events), block.ids)
+        events = events[rows >= 0]
+        rows = rows[rows >= 0]
+        known_rows = _sorted_unique(rows)
+        indptr, entries = select_rows(block.indptr, known_rows)
+        seen = pair_keys(np.repeat(known_rows, np.diff(indptr)), block.items[entries])
+        is_relevant[events] = allow_seen | ~is_in(pair_keys(rows, item_numbers[events]), seen)
+    return Truth.of(users.filter(is_relevant), items.filter(is_relevant))
 
 
 def hits(parts: list[str], truth: Truth, k: int) -> Array:
-    """For each user of the truth, which of the first k recommendations are relevant. No list has no hits."""
-    found = np.zeros((len(truth.users), k), bool)
+    """(n_users, k) which of each user's first k recommendations are relevant. A user without a list has no hits."""
+    is_hit = np.zeros((len(truth.users), k), bool)
     for part in parts:
         lists = pa.concat_tables(tables.read([part], ["user", "item", "rank"])).combine_chunks()
-        rows, ranks = ids.find(lists["user"].combine_chunks(), truth.users), lists["rank"].to_numpy()
-        wanted = (rows >= 0) & (ranks <= k)
-        found[rows[wanted], ranks[wanted] - 1] = truth.holds(
-            rows[wanted], lists["item"].combine_chunks().filter(wanted)
+        rows = ids.find(lists["user"].combine_chunks(), truth.users)
+        ranks = lists["rank"].to_numpy()
+        counts = (rows >= 0) & (ranks <= k)
+        is_hit[rows[counts], ranks[counts] - 1] = truth.holds(
+            rows[counts], lists["item"].combine_chunks().filter(counts)
         )
-    return found
+    return is_hit
 
 
-def per_user(found: Array, truth: Truth) -> dict[str, Array]:
-    """The metrics as trec_eval defines them, with average precision divided by all the relevant items."""
-    k, wanted = found.shape[1], np.bincount(truth.pairs >> 32, minlength=len(found))
+def ndcg(is_hit: Array, relevant_counts: Array) -> Array:
+    """(n_users,) from what `hits` gave, and how many items are relevant to each user."""
+    k = is_hit.shape[1]
     discounts = 1 / np.log2(np.arange(2, k + 2))
+    ideal = np.cumsum(discounts)[np.minimum(relevant_counts, k) - 1]
+    return is_hit @ discounts / ideal
+
+
+def per_user(is_hit: Array, truth: Truth) -> dict[str, Array]:
+    """The metrics as trec_eval defines them. Average precision is divided by the number of all the relevant items."""
+    relevant_counts = truth.relevant_counts
+    precision_at_rank = is_hit.cumsum(axis=1) / np.arange(1, is_hit.shape[1] + 1)
     return {
-        "ndcg": found @ discounts / np.cumsum(discounts)[np.minimum(wanted, k) - 1],
-        "precision": found.mean(axis=1),
-        "recall": found.sum(axis=1) / wanted,
-        "map": (found * found.cumsum(axis=1) / np.arange(1, k + 1)).sum(axis=1) / wanted,
-        "hit_rate": found.any(axis=1).astype(float),
+        "ndcg": ndcg(is_hit, relevant_counts),
+        "precision": is_hit.mean(axis=1),
+        "recall": is_hit.sum(axis=1) / relevant_counts,
+        "map": (is_hit * precision_at_rank).sum(axis=1) / relevant_counts,
+        "hit_rate": is_hit.any(axis=1).astype(float),
     }
 
 
 def margin(values: Array) -> float:
-    """Half the width of the mean's 95% confidence interval over users, by the normal approximation."""
-    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else 1.0
+    """Half the width of the 95% confidence interval of the mean over users, by the normal approximation."""
+    if len(values) < 2:
+        return 1.0
+    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))

@@ -6,7 +6,7 @@ import re
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.store import files
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "itemcf.json"
 PARTS = (MARKER, "latest.json", "latest/", "ledger/", "plans/", "runs/", "work/")
 _OUR_FILE = re.compile(
@@ -18,17 +18,18 @@ _OUR_FILE = re.compile(
 def create(store: str) -> None:
     if files.info(store).is_file:
         raise ItemcfError(f"{store} is a file, but a store is a folder")
-    if files.exists(f"{store}/{MARKER}"):
-        check(store)
-    else:
+    # Raising the number of an older store tells an older itemcf that it cannot read the runs to come.
+    if not files.exists(f"{store}/{MARKER}") or check(store) < FORMAT:
         files.write_json(f"{store}/{MARKER}", {"format": FORMAT})
 
 
-def check(store: str) -> None:
+def check(store: str) -> int:
+    """The store's format, if it is one that can be read."""
     if not files.exists(f"{store}/{MARKER}"):
         raise ItemcfError(f"{store} is not an itemcf store: `itemcf run INPUT --output {store}` makes one")
     if (found := files.read_json(f"{store}/{MARKER}")["format"]) > FORMAT:
         raise ItemcfError(f"{store} has format {found}, and this itemcf reads up to {FORMAT}: upgrade itemcf")
+    return int(found)
 
 
 def work_folder(store: str, temp_dir: str | None) -> str:
@@ -36,8 +37,13 @@ def work_folder(store: str, temp_dir: str | None) -> str:
     return f"{temp_dir}/itemcf-{hashlib.sha256(store.encode()).hexdigest()[:8]}" if temp_dir else store
 
 
-def job_folder(home: str, job: str) -> str:
-    return f"{home}/runs" if job == "publish" else f"{home}/work/{job}"
+def runs_folder(store: str) -> str:
+    return f"{store}/runs"
+
+
+def job_folder(work: str, job: str) -> str:
+    """Where a job's intermediate outputs go. `work` is what `work_folder` gave."""
+    return f"{work}/work/{job}"
 
 
 def is_record(uri: str) -> bool:

@@ -1,0 +1,35 @@
+"""The items: their numbers, and what the catalogue says about them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from itemcf_tasks.artifacts.base import Artifact, File, Rows
+from itemcf_tasks.artifacts.blocks import Block
+
+
+@dataclass(frozen=True)
+class IdList(Block):
+    ids: pa.Array
+
+
+@dataclass(frozen=True)
+class Titles(Block):
+    titles: pa.Array  # (n_items,) null for an item that has none
+
+
+class ItemIndex(Artifact, frozen=True):
+    """The items' ids in order of their numbers, which count from 0 and start with the most frequent item."""
+
+    file: File  # an IdList
+    size: int
+
+    def ids(self) -> pa.Array:
+        return IdList.read(self.file).ids
+
+    def counters(self) -> dict[str, int]:
+        return {"numItems": self.size}
+
+    def rows(self) -> Rows:
+        yield pa.table({"item": self.ids(), "index": np.arange(self.size)})

@@ -1,0 +1,103 @@
+"""The users' side of scoring: the outputs of prePartialMultiply2 and partialMultiply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
+from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.items import ItemIndex
+from itemcf_tasks.artifacts.matrices import IndexedMatrix
+from itemcf_tasks.artifacts.users import UserBlock
+
+
+@dataclass(frozen=True)
+class EntryWeights(Block):
+    weights: Array  # for each entry of a UserBlock, how much it counts in the scores
+
+
+@dataclass(frozen=True)
+class Trending(Block):
+    items: Array  # the items that fill a short list, the most trending first
+    shares: Array  # for each of those, its prior before `Preferences.prior_scale` is applied
+
+
+@dataclass(frozen=True)
+class ItemNumbers(Block):
+    items: Array
+
+
+class Preferences(Artifact, frozen=True):
+    """The users to serve, how much each of their items counts, and what every user is given besides."""
+
+    index: ItemIndex
+    blocks: list[File]  # each a UserBlock
+    weights: list[File]  # an EntryWeights for each block
+    trending: File
+    prior_scale: float
+    takes_mean: bool
+    has_text_users: bool
+    users_to_serve: int
+    listed_users_found: int | None  # None where every user is served
+
+    def read_block(self, number: int) -> tuple[UserBlock, EntryWeights]:
+        block = UserBlock.read(self.blocks[number])
+        return replace(block, ids=ids.as_kind(block.ids, self.has_text_users)), EntryWeights.read(self.weights[number])
+
+    def counters(self) -> dict[str, int]:
+        counters = {"USERS_TO_SERVE": self.users_to_serve}
+        if self.listed_users_found is not None:
+            counters["USERS_FOUND"] = self.listed_users_found
+        return counters
+
+    def notes(self) -> list[str]:
+        return [no_match_note("list of users")] if self.listed_users_found == 0 else []
+
+    def rows(self) -> Rows:
+        item_ids = self.index.ids()
+        for block, entries in map(self.read_block, range(len(self.blocks))):
+            yield block.pairs(item_ids).append_column("weight", pa.array(entries.weights))
+
+
+def no_match_note(what: str) -> str:
+    return f"No id in the {what} is in the ratings. Were the right columns read?"
+
+
+class Slice(Stored, frozen=True):
+    """Consecutive users of one block, whom one task scores."""
+
+    block: int
+    part: int  # its place among the slices of the block
+    start: int
+    stop: int
+
+
+class Slices(Artifact, frozen=True):
+    """The users in slices, each with the items whose rows it needs."""
+
+    weights: IndexedMatrix
+    preferences: Preferences
+    slices: list[Slice]
+    needed_items: list[File]  # for each block, an ItemNumbers part for each of its slices
+
+    def items_needed_by(self, users: Slice) -> Array:
+        return ItemNumbers.read(self.needed_items[users.block], users.part).items
+
+    def counters(self) -> dict[str, int]:
+        return {"SLICES": len(self.slices)}
+
+    def rows(self) -> Iterator[pa.Table]:
+        item_ids = self.preferences.index.ids()
+        row_lengths = np.diff(self.weights.row_starts())
+        for number, users in enumerate(self.slices):
+            block, entries = self.preferences.read_block(users.block)
+            weights = entries.weights[block.indptr[users.start] : block.indptr[users.stop]]
+            block = block.take_users(np.arange(users.start, users.stop))
+            table = block.pairs(item_ids).append_column("weight", pa.array(weights))
+            table = table.append_column("neighbours", pa.array(row_lengths[block.items]))
+            table = table.append_column("slice", pa.array(np.full(len(table), number)))
+            yield table.filter(weights != 0)

@@ -1,0 +1,36 @@
+"""A store, which answers from whichever run is served."""
+
+import os
+from collections.abc import Iterable
+from datetime import date
+from functools import lru_cache
+
+from itemcf_tasks.lookup.answers import Contribution, Id, Neighbour, Recommendation
+from itemcf_tasks.lookup.run import Run
+from itemcf_tasks.settings.config import absolute
+from itemcf_tasks.store import layout, ledger
+
+
+class Store:
+    """Answers from whichever run is served at the time of the call."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = absolute(os.fspath(path))
+        layout.check(self.path)
+        self._open = lru_cache(4)(Run)
+
+    def run(self, as_of: date | None = None, run_id: str | None = None) -> Run:
+        """The served run, or that of a date or an id. Keep it for several answers from the same run."""
+        return self._open(f"{self.path}/{ledger.choose(self.path, as_of, run_id).folder}")
+
+    def recommend(self, user: Id, count: int | None = None) -> list[Recommendation]:
+        return self.run().recommend(user, count)
+
+    def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
+        return self.run().similar(item, count)
+
+    def for_basket(self, items: Iterable[Id], count: int | None = None) -> list[Recommendation]:
+        return self.run().for_basket(items, count)
+
+    def explain(self, user: Id, item: Id) -> list[Contribution]:
+        return self.run().explain(user, item)
