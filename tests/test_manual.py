@@ -22,7 +22,7 @@ def commands(page):
     return [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/mahout.md", "docs/results.md", "docs/accuracy.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/mahout.md", "docs/results.md", "docs/evaluation.md"])
 def test_a_pages_itemcf_commands_work(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_sample(tmp_path, users=200)
