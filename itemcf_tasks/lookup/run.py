@@ -18,6 +18,7 @@ from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.lookup.answers import Contribution, Id, Item, Neighbour, Recommendation, Seen
+from itemcf_tasks.lookup.search import TitleSearch
 from itemcf_tasks.moments import from_micros
 from itemcf_tasks.ranking.ranker import Ranker
 from itemcf_tasks.ranking.rows import RowReader
@@ -123,15 +124,18 @@ class Run:
         return list(block.ids[:count].to_pylist())
 
     def search(self, text: str, count: int = 50) -> list[Item]:
-        """The item with this id, and those whose titles hold all of these words, the most popular first."""
-        matches = np.ones(len(self._item_ids), bool)
-        for word in text.split():
-            matches &= np.asarray(pc.match_substring(self._titles, word, ignore_case=True).fill_null(False))
-        numbers = np.flatnonzero(matches)[:count].tolist()
+        """The item with this id, and then those whose titles hold all of these words, the best match first."""
+        numbers = self._title_search.find(text)[:count].tolist()
         by_id = self._find_item(text)
+        if by_id < 0:
+            by_id = self._find_item(text.strip())
         if by_id >= 0:
             numbers = list(dict.fromkeys([by_id, *numbers]))[:count]
         return self._items(np.array(numbers, np.int64))
+
+    @cached_property
+    def _title_search(self) -> TitleSearch:
+        return TitleSearch(self._titles)
 
     @cached_property
     def _titles(self) -> pa.Array:
