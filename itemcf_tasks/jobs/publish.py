@@ -62,7 +62,7 @@ def run(step: Step[CatalogSettings], events: Events, users: UserVectors, lists: 
     tasks += [partial(_write_similarities, task) for task in similarity_tasks]
     if titles:
         tasks.append(partial(_write_titles, step.side_files["catalog"], users.index, step.settings, titles))
-    backtest_task = _backtest_task(step, cutoff, users, lists)
+    backtest_task = _backtest_task(step, cutoff, lists)
     if backtest_task:
         tasks.append(backtest_task)
     results = step.engine.map(call, tasks)
@@ -144,7 +144,7 @@ def _write_titles(catalog: list[Source], index: ItemIndex, settings: CatalogSett
 
 
 def _backtest_task(
-    step: Step[CatalogSettings], cutoff: datetime | None, users: UserVectors, lists: Recommendations
+    step: Step[CatalogSettings], cutoff: datetime | None, lists: Recommendations
 ) -> Callable[[], Any] | None:
     """The task that measures the previous run, if there is one."""
     trusted = ledger.trusted(ledger.read(step.run.store))
@@ -153,4 +153,4 @@ def _backtest_task(
     if previous is None:
         return None
     entry, previous_run = previous
-    return partial(backtest, entry, previous_run.artifact, users, lists)
+    return partial(backtest, entry, previous_run.artifact, lists)

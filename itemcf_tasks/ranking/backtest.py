@@ -1,4 +1,4 @@
-"""Scores the previous run's lists against the events that have arrived since.
+"""Scores an earlier run's lists against the events of a later run, and measures how far their lists overlap.
 
 Only the first block of users is measured. Blocks go by hash, so that is a fair sample, and the cost has a ceiling.
 """
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from itemcf_tasks.artifacts.preferences import Preferences
 from itemcf_tasks.artifacts.recommendations import Recommendations
 from itemcf_tasks.artifacts.run import Backtest, PublishedRun
-from itemcf_tasks.artifacts.users import UserBlock, UserVectors
 from itemcf_tasks.moments import to_micros
 from itemcf_tasks.ranking import metrics
 from itemcf_tasks.store import tables
@@ -20,11 +20,12 @@ from itemcf_tasks.store.ledger import Entry
 K = 10
 
 
-def backtest(entry: Entry, previous: PublishedRun, users: UserVectors, lists: Recommendations) -> Backtest:
-    measured: dict[str, Any] = {}
-    if users.is_timed and previous.cutoff:
-        measured = _accuracy(previous.lists, to_micros(previous.cutoff), users)
-    return Backtest(against=entry.run, against_day=entry.day, overlap=overlap(previous.lists, lists), **measured)
+def backtest(entry: Entry, earlier: PublishedRun, later: Recommendations) -> Backtest:
+    """`entry` is the earlier run's. Only published files are read, so any two runs can be measured at any time."""
+    accuracy: dict[str, Any] = {}
+    if earlier.cutoff:
+        accuracy = _accuracy(earlier.lists, to_micros(earlier.cutoff), later.model.preferences)
+    return Backtest(against=entry.run, against_day=entry.day, overlap=overlap(earlier.lists, later), **accuracy)
 
 
 def overlap(earlier: Recommendations, later: Recommendations) -> float | None:
@@ -38,8 +39,11 @@ def overlap(earlier: Recommendations, later: Recommendations) -> float | None:
     return round(float(metrics.hits(earlier_parts, pairs, K).sum() / len(top)), 5)
 
 
-def _accuracy(earlier: Recommendations, cutoff: int, users: UserVectors) -> dict[str, Any]:
-    block = UserBlock.read(users.blocks[0])
+def _accuracy(earlier: Recommendations, cutoff: int, users: Preferences) -> dict[str, Any]:
+    """The earlier lists' metrics on the events since their cut-off, or nothing if there are no such events."""
+    block, _ = users.read_block(0)
+    if not len(block.times):
+        return {}
     new_entries = np.flatnonzero((block.times >= cutoff) & (block.values > 0))
     user_ids = block.ids.take(np.searchsorted(block.indptr, new_entries, "right") - 1)
     item_ids = users.index.ids().take(block.items[new_entries])
