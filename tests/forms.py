@@ -1,6 +1,9 @@
 """One small table, in the forms in which people save it, and how to read it back from a store."""
 
+import bz2
+import csv
 import gzip
+import io
 import json
 from datetime import UTC, datetime, timedelta, timezone
 
@@ -104,6 +107,12 @@ FORMS = {
     "compact": text(timed("{:%Y%m%d%H%M%S}".format)),
     "spreadsheet days": text([(*row[:3], row[3] / DAY + 25569) for row in ROWS]),
     "gzip.gz": gzip.compress(text().encode()),
+    "bzip2.bz2": bz2.compress(text().encode()),
+    "Zstandard.zst": pa.compress(text().encode(), "zstd", asbytes=True),
+    "Ctrl-A": text(sep="\x01", header=None),
+    "any delimiter": (text(sep="~"), "--delimiter", "~"),
+    "a delimiter of two bytes": (text(sep="¦", cell='"{}"'.format), "--delimiter", "¦"),
+    "a delimiter by its code": (text(sep="\x02"), "--delimiter", "\\002"),
     "Parquet": parquet(),
     "Parquet, other types": parquet(userId=pa.float64(), movieId=pa.uint16(), timestamp=pa.timestamp("s")),
     "JSON Lines": json_lines(ROWS),
@@ -129,3 +138,8 @@ def events(store):
 def read(folder, content, *flags, name="ratings", ok=True):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return itemcf("run", folder / name, "-o", folder / "store", *flags, ok=ok)
+
+
+def read_rows(store):
+    """The events that the last run read, as dicts of text."""
+    return list(csv.DictReader(io.StringIO(itemcf("export", store, "--table", "readRatings").out)))

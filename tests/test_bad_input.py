@@ -21,7 +21,7 @@ from tests.support import JANUARY
     ],
 )
 def test_rows_without_ids_are_counted(tmp_path, content):
-    assert "Used 2 of 3 rows; 1 have no user or item" in read(tmp_path, content).err
+    assert "Used 2 of 3 rows; 1 have no user or item" in read(tmp_path, content, "--end-phase", 0).err
 
 
 GOOD = text()
@@ -87,6 +87,13 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, name):
     assert not (tmp_path / "store/runs").exists()
 
 
+@pytest.mark.parametrize("late_row", ["1,2,five,2026-03-01", "1,2,inf,2026-02-15", "1,2,3,2200-01-01"])
+def test_a_bad_row_after_the_cut_off_does_not_fail_a_backfill(tmp_path, late_row):
+    ran = read(tmp_path, f"{GOOD}{late_row}\n", "--as-of", "2026-02-15")
+    assert "Used 28 of 29 rows; 1 are outside the run's dates" in ran.err
+    assert "line 30" in read(tmp_path, f"{GOOD}1,2,five,2026-02-14\n", "--as-of", "2026-02-15", ok=False).err
+
+
 def test_some_bad_rows_can_be_set_aside(tmp_path, engine):
     lines = text(ROWS * 40).splitlines(keepends=True)
     for number, line in {
@@ -128,4 +135,4 @@ def test_damaged_text_gives_a_result_or_a_message(tmp_path_factory, form, edits,
         content[at : at + length] = replacement
     folder = tmp_path_factory.mktemp("damaged")
     ran = read(folder, bytes(content), *flags, "--end-phase", 0, name=form, ok=None)  # a traceback would be raised
-    assert "Used " in ran.err if ran.code == 0 else ran.err.splitlines()[-1].startswith(("itemcf: ", "Mend it"))
+    assert "Used " in ran.err if ran.code == 0 else "\nitemcf: " in f"\n{ran.err}"

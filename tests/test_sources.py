@@ -1,9 +1,20 @@
 """Which files an input names: folders, globs, partitions and other file systems."""
 
+import time
+
+import pyarrow as pa
+import pyarrow.feather
 import pytest
 
-from tests.forms import HEADER, ROWS, events, json_lines
-from tests.support import itemcf, write
+from itemcf_tasks.engines import open_engine
+from itemcf_tasks.pipeline.plan import Request, make_plan
+from itemcf_tasks.pipeline.runner import run_job
+from itemcf_tasks.ratings.cells import as_rows
+from itemcf_tasks.ratings.formats import FORMATS
+from itemcf_tasks.ratings.formats.base import SAMPLE_ROWS, Format, Raw, Sample
+from itemcf_tasks.settings import make_settings
+from tests.forms import HEADER, ROWS, events, json_lines, text
+from tests.support import DAY, JANUARY, itemcf, write
 
 
 def test_files_folders_and_globs_in_different_forms(tmp_path, engine):
@@ -52,3 +63,153 @@ def test_only_a_partition_by_the_events_date_is_pruned(tmp_path, folder, is_even
     write(tmp_path / "in/b.csv", ROWS)
     ran = itemcf("run", tmp_path / "in", "-o", tmp_path / "store", "--as-of", "2026-02-01", "--window", 20)
     assert f" of {len(ROWS) * (1 if is_event_date else 2)} rows" in ran.err
+
+
+@pytest.mark.slow
+def test_hadoop_passes_over_a_readme_and_takes_brackets_as_they_are(tmp_path, spark):
+    write(tmp_path / "data/b[1].csv", ROWS[:10])
+    write(tmp_path / "data/c d%.csv", ROWS[10:])
+    write(tmp_path / "data/README", [["Ratings of March"]])
+    write(tmp_path / "table/part-0.csv", ROWS)
+    write(tmp_path / "table/_delta_log/0.json", [["{}"]])
+    hadoop = spark.session.sparkContext._jsc.hadoopConfiguration()
+    hadoop.set("fs.viewfs.mounttable.names.link./mounted", f"file://{tmp_path}")
+    flags = ["-o", tmp_path / "store", "--engine", "spark", "--end-phase", 0]
+    assert "not data: viewfs://names/mounted/data/README" in itemcf("run", "viewfs://names/mounted/data", *flags).err
+    assert events(tmp_path / "store") == ROWS
+    assert "Used 10 of 10 rows" in itemcf("run", "viewfs://names/mounted/data/b[1].csv", *flags).err
+    assert "Delta's format" in itemcf("run", "viewfs://names/mounted/table", *flags, ok=False).err
+
+
+@pytest.mark.parametrize("pattern", ["in", "in/*"])
+def test_what_is_passed_over_is_listed(tmp_path, pattern):
+    write(tmp_path / "in/license-sales.csv", ROWS[:9])
+    write(tmp_path / "in/a.csv", ROWS[9:])
+    for name in ("b.csv.part", "LICENSE", "a.csv.bak", "_SUCCESS"):
+        write(tmp_path / "in" / name, ROWS)
+    write(tmp_path / "in/nothing.csv", [])
+    write(tmp_path / "in/only-header.csv", [], ",".join(HEADER))
+    said = itemcf("run", tmp_path / pattern, "-o", tmp_path / "store").err.replace(f"{tmp_path}/in/", "")
+    assert events(tmp_path / "store") == ROWS
+    for line in (
+        "unfinished: b.csv.part",
+        "not data: LICENSE",
+        "a backup: a.csv.bak",
+        "hidden: _SUCCESS",
+        "empty: nothing.csv, only-header.csv",
+    ):
+        assert f"Passed over as {line}\n" in said
+
+
+def test_an_empty_input_is_named(tmp_path):
+    empty = write(tmp_path / "today.csv", [])
+    assert f"Passed over as empty: {empty}" in itemcf("run", empty, "-o", tmp_path / "store", ok=False).err
+
+
+def test_nothing_that_itemcf_wrote_is_read_as_ratings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "ratings.csv", ROWS)
+    itemcf("run", ".", "-o", "store", "--output-path-for-similarity-matrix", "matrix")
+    itemcf("run", ".", "-o", "other", "--temp-dir", "scratch")
+    for table in ("recommendations", "similarities"):
+        for ending in ("csv", "csv.gz", "jsonl", "parquet", "txt"):
+            itemcf("export", "store", "--table", table, "--to", f"{table}.{ending}")
+    itemcf("export", "store", "--table", "toUserVectors", "--to", "vectors.csv")
+    itemcf("itemsimilarity", "-i", "ratings.csv", "-o", "pairs", "-s", "SIMILARITY_COSINE")
+    as_a_shell_expands = sorted(path.name for path in tmp_path.glob("[!.]*"))
+    for inputs in (["."], ["*"], ["**/*"], as_a_shell_expands):
+        said = itemcf("run", *inputs, "-o", "store").err
+        assert "Passed over as written by itemcf" in said
+        assert events("store") == ROWS
+    for own in ("recommendations.csv", "matrix", "other", "other/latest/recommendations"):
+        assert "written by itemcf" in itemcf("run", own, "-o", "store", ok=False).err
+
+
+def read_after(change, path, *, once_settled=False):
+    """The events of a run whose input changes after it has started."""
+    request = Request(input=[str(path)], store=str(path.with_name("store")), settings=make_settings())
+    with open_engine("embedded") as engine, pytest.MonkeyPatch.context() as patch:
+        plan = make_plan(request, engine)
+        if once_settled:
+
+            def run_tasks_and_change(function, tasks):
+                patch.undo()
+                results = engine.map(function, tasks)
+                change()
+                return results
+
+            patch.setattr(engine, "map", run_tasks_and_change)
+        else:
+            change()
+        return pa.concat_tables(run_job(plan, "readRatings", engine).output.artifact.rows())
+
+
+@pytest.mark.parametrize("once_settled", [False, True], ids=["before the reading", "during it"])
+@pytest.mark.parametrize("form", [text, json_lines])
+def test_a_growing_log_is_read_up_to_its_last_whole_line_at_the_start(tmp_path, form, once_settled):
+    log = tmp_path / "log"
+    content = form(ROWS)
+    cut = len(form(ROWS[:20])) - 5
+    log.write_text(content[:cut])
+
+    def append():
+        with log.open("a") as file:
+            file.write(content[cut:])
+
+    found = read_after(append, log, once_settled=once_settled)
+    assert [moment.timestamp() for moment in found["time"].to_pylist()] == [row[3] for row in ROWS[:19]]
+
+
+def test_a_file_that_is_written_anew_under_a_run_stops_it(tmp_path):
+    path = write(tmp_path / "ratings.csv", ROWS[10:])
+    with pytest.raises(OSError, match="changed while it was being read"):
+        read_after(lambda: write(path, ROWS), path)
+
+
+@pytest.mark.parametrize("header", [HEADER, None])
+def test_many_small_files_keep_their_own_forms_and_line_numbers(tmp_path, header):
+    rows = [(number // 4, number % 13, number % 5 + 1, JANUARY + number * DAY) for number in range(200)]
+    for number in range(100):
+        (tmp_path / f"in/{number % 3}").mkdir(parents=True, exist_ok=True)
+        own = rows[2 * number : 2 * number + 2]
+        content = text(own, header=header).rstrip()
+        if number == 70:
+            content = text(own, sep=";", header=header)
+        if number == 80:
+            content = text([(*row[:3], time.strftime("%Y%m%d", time.gmtime(row[3]))) for row in own], header=header)
+        if number == 90:
+            content = text([row[::-1] for row in own], header=HEADER[::-1])
+        (tmp_path / f"in/{number % 3}/{number:03}.csv").write_text(content)
+    flags = ["-o", tmp_path / "store", "--end-phase", 0]
+    itemcf("run", tmp_path / "in", *flags)
+    assert events(tmp_path / "store") == sorted(rows)
+    with (tmp_path / "in/0/060.csv").open("a") as file:
+        file.write(f"\n1,2,five,{JANUARY}")
+    assert f"060.csv, line {4 if header else 3}: the value" in itemcf("run", tmp_path / "in", *flags, ok=False).err
+
+
+def test_a_new_format_needs_only_its_class_and_an_entry_in_the_table(tmp_path):
+    class Feather(Format):
+        name = "Feather"
+
+        @classmethod
+        def recognises(cls, file):
+            return file.source.uri.endswith(".feather")
+
+        @classmethod
+        def sample(cls, file, wanted, like):
+            head = pa.feather.read_table(file.path)[:SAMPLE_ROWS]
+            return Sample(cls(), head.column_names, head.num_columns, as_rows(head.columns), head.schema.types)
+
+        def read(self, piece, rows):
+            whole = pa.feather.read_table(piece.layout.file.path)
+            by_role = pa.table({role: whole[piece.layout.name(role)] for role in piece.layout.positions})
+            yield Raw(by_role, len(by_role), lambda row: (row + 1, ""))
+
+    pa.feather.write_feather(pa.table(list(zip(*ROWS, strict=True)), HEADER), tmp_path / "in.feather")
+    FORMATS.insert(0, Feather)
+    try:
+        assert "1 file: Feather; user = userId" in itemcf("run", tmp_path / "in.feather", "-o", tmp_path / "store").err
+    finally:
+        FORMATS.remove(Feather)
+    assert events(tmp_path / "store") == ROWS

@@ -34,7 +34,7 @@ class Events(Artifact, frozen=True):
     has_text_items: bool
     oldest: int | None  # in microseconds; None where the input has no times
     newest: int | None
-    event_types: list[str] = Field(default_factory=list)
+    event_types: list[str] = Field(default_factory=list)  # in lower case and sorted; empty without types
     event_weights: dict[str, float] | None = None  # as the user gave them; the values are multiplied by them
     rows_read: int
     rows_used: int
@@ -42,6 +42,7 @@ class Events(Artifact, frozen=True):
     rows_rejected: int
     rejected: File | None  # a CSV file that lists the malformed rows
     how_read: list[str]
+    passed_over: list[str] = Field(default_factory=list)  # sentences that name the files without ratings
 
     @property
     def rows_outside_dates(self) -> int:
@@ -64,7 +65,7 @@ class Events(Artifact, frozen=True):
             used += f"; {self.rows_outside_dates:,} are outside the run's dates"
         if self.rows_rejected:
             used += f"; {self.rows_rejected:,} are malformed, and listed in {self.rejected}"
-        return [*(f"Read {line}" for line in self.how_read), used]
+        return [*(f"Read {line}" for line in self.how_read), *self.passed_over, used]
 
     def rows(self) -> Rows:
         for chunk in map(EventChunk.read, self.chunks):

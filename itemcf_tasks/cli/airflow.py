@@ -19,6 +19,7 @@ from itemcf_tasks.orchestration.sample import write_sample
 from itemcf_tasks.orchestration.stack import AIRFLOW, USER, Stack
 from itemcf_tasks.settings import config
 from itemcf_tasks.settings.config import absolute
+from itemcf_tasks.settings.inputs import normalise
 
 NIGHTLY = "0 2 * * *"
 FINISHED_TASKS = """
@@ -88,7 +89,7 @@ def up(parser: Parser, arguments: list[str]) -> None:
     options = parser.parse(arguments)
     if options.config and options.input:
         parser.error("give INPUT or --config, not both")
-    inputs = [absolute(path) for path in options.input]
+    inputs = [normalise(name) for name in options.input]
     _check_inputs_exist(inputs)
     home = _prepare(options.home)
     config_file = Path(options.config) if options.config else _home_config(home, inputs)

@@ -19,7 +19,6 @@ from itemcf_tasks.cli.report import print_table, say
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import OPERATIONAL, Settings
-from itemcf_tasks.settings.config import absolute
 
 if TYPE_CHECKING:
     from itemcf_tasks.evaluation.splits import Split
@@ -110,7 +109,7 @@ def _prepared(options: argparse.Namespace) -> Iterator[tuple[Split, Settings, st
         with flags.engine_of(options, deployment, settings) as engine:
             events = read_events(inputs, settings, scratch, engine)
             if options.test:
-                test = read_events([absolute(path) for path in options.test], settings, scratch, engine)
+                test = read_events(options.test, settings, scratch, engine)
                 yield Split(events, test, ", ".join(options.test)), settings, scratch, engine
             else:
                 yield hold_out(events, options.test_share, settings.random_seed), settings, scratch, engine

@@ -41,7 +41,7 @@ def export(parser: Parser, arguments: list[str]) -> None:
     from itemcf_tasks.artifacts.opening import open_run
     from itemcf_tasks.artifacts.run import PublishedRun
     from itemcf_tasks.export import database, mahout, to_file
-    from itemcf_tasks.store import layout, ledger, tables
+    from itemcf_tasks.store import layout, ledger, marks, tables
 
     layout.check(options.store)
 
@@ -70,10 +70,13 @@ def export(parser: Parser, arguments: list[str]) -> None:
             for span in mahout.pair_ranges(matrix):
                 for lines in mahout.pair_lines(matrix, span):
                     sink.write(lines)
+        marks.mark_file(target)
         return
     count = to_file.write(
         source()[1] if options.table in RESULTS else _job_rows(options), target, format, options.reader
     )
+    if options.table not in RESULTS:  # The results are recognised by their columns.
+        marks.mark_file(target)
     if target != "-":
         say(f"Wrote {count:,} rows to {target}.")
 

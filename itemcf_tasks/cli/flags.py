@@ -13,6 +13,7 @@ from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, config, make_settings, section_of
 from itemcf_tasks.settings.config import PATH_SETTINGS, Deployment, absolute
+from itemcf_tasks.settings.inputs import normalise
 
 
 def iso_date(text: str) -> date:
@@ -111,8 +112,9 @@ def settings_of(options: argparse.Namespace, deployment: Deployment) -> Settings
 
 
 def inputs_of(options: argparse.Namespace, deployment: Deployment) -> list[str]:
-    if not (inputs := [absolute(path) for path in options.input] or deployment.input):
-        raise ItemcfError("name the ratings: a file, a folder or a glob")
+    inputs = [normalise(name) for name in options.input] or deployment.input
+    if not inputs:
+        raise ItemcfError("name the ratings: a file, a folder, a glob or a table")
     return inputs
 
 

@@ -27,6 +27,14 @@ class Engine:
         """Copy files that `list_files` found. `targets` maps each file's URI to a path in the store."""
         raise NotImplementedError
 
+    def query(self, sql: str) -> Any:
+        """The few rows of a query on Spark's catalogue, as an Arrow table."""
+        raise ItemcfError("only the Spark engine can read Spark's tables: give --engine spark")
+
+    def save_query(self, sql: str, prefix: str) -> list[str]:
+        """Write the rows of such a query into Parquet files whose paths start with `prefix`, and return the paths."""
+        raise NotImplementedError
+
     def interrupt(self) -> None:
         """Cancel the tasks that are under way. A signal handler may call this."""
 

@@ -1,9 +1,11 @@
 """What the two Spark engines share. One drives a JVM of its own, and the other is a client of Spark Connect."""
 
+import re
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from itemcf_tasks.engines import Engine, R, T
 from itemcf_tasks.engines.shipping import pack
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.store import files
+from itemcf_tasks.store.copies import write_copy
 
 
 class SparkEngine(Engine):
@@ -50,15 +53,36 @@ class SparkEngine(Engine):
     def list_files(self, pattern: str) -> list[tuple[str, int, str]]:
         from pyspark.errors import AnalysisException
 
-        try:
-            found = self._binary_files([pattern]).selectExpr("path", "length", "unix_millis(modificationTime)")
-            return [(path, size, str(version)) for path, size, version in found.collect()]
-        except AnalysisException:  # Nothing matches the pattern.
-            return []
+        # A name such as b[1].csv is taken as it is before it is taken as a glob.
+        for spelling in dict.fromkeys([_escaped(pattern), pattern]):
+            with suppress(AnalysisException):  # Nothing matches.
+                found = self._binary_files([spelling]).selectExpr("path", "length", "unix_millis(modificationTime)")
+                return [(path, size, str(version)) for path, size, version in found.collect()]
+        return []
 
     def fetch(self, targets: Mapping[str, str]) -> None:
-        contents = self._binary_files(list(targets)).select("path", "content")
+        contents = self._binary_files([_escaped(uri) for uri in targets]).select("path", "content")
         contents.mapInArrow(partial(_write_files, dict(targets)), "path string").collect()
+
+    def query(self, sql: str) -> pa.Table:
+        # DataFrame.toArrow would do, but Spark 3.5 lacks it.
+        rows = self._sql(sql).mapInArrow(_serialise, "batch binary").collect()
+        tables = [pa.ipc.open_stream(bytes(row.batch)).read_all() for row in rows]
+        return pa.concat_tables(tables) if tables else pa.table({})
+
+    def save_query(self, sql: str, prefix: str) -> list[str]:
+        written = self._sql(sql).mapInArrow(partial(_write_rows, prefix), "path string")
+        return [row.path for row in written.collect()]
+
+    def _sql(self, sql: str) -> Any:
+        from pyspark.errors import AnalysisException
+
+        try:
+            rows = self.session.sql(sql)
+            _ = rows.schema  # Spark Connect checks a query only when it is asked something about it.
+        except AnalysisException as error:
+            raise ItemcfError(f"Spark cannot read it: {str(error).strip().splitlines()[0]}") from None
+        return rows
 
     def _binary_files(self, paths: list[str]) -> Any:
         return self.session.read.format("binaryFile").option("recursiveFileLookup", True).load(paths)
@@ -73,6 +97,24 @@ def _run_task(function: Callable[[T], R], tasks: list[T], number: int) -> R | It
     except ItemcfError as error:
         # If it were raised, Spark would retry the task and then bury the message in a stack trace.
         return error
+
+
+def _escaped(uri: str) -> str:
+    """Hadoop takes every path for a glob."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", uri)
+
+
+def _serialise(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        yield pa.record_batch({"batch": [sink.getvalue().to_pybytes()]})
+
+
+def _write_rows(prefix: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for path in write_copy(batches, prefix):
+        yield pa.record_batch({"path": [path]})
 
 
 def _write_files(targets: dict[str, str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

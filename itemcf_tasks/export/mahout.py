@@ -13,7 +13,7 @@ from itemcf_tasks.artifacts.matrices import ItemItemMatrix
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.text import as_bytes, joined
-from itemcf_tasks.store import files, tables
+from itemcf_tasks.store import files, marks, tables
 
 PAIRS_A_PART = 4_000_000
 OUR_MARK = ".itemcf"  # in a folder that every run replaces
@@ -29,13 +29,13 @@ def check_target(folder: str, overwrite: bool) -> None:
 def write_recommendations(parts: list[str], folder: str, engine: Engine) -> None:
     _clear(folder)
     engine.map(partial(_write_lists, folder), enumerate(parts))
-    _finish(folder)
+    marks.mark_folder(folder)
 
 
 def write_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> None:
     _clear(folder)
     engine.map(partial(_write_pairs, matrix, folder), enumerate(pair_ranges(matrix)))
-    _finish(folder)
+    marks.mark_folder(folder)
 
 
 def refresh_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> None:
@@ -51,11 +51,6 @@ def _clear(folder: str) -> None:
     for uri, entry in files.listing(folder).items():
         if entry.is_file and files.name_of(uri).startswith("part-"):
             files.remove(uri)
-
-
-def _finish(folder: str) -> None:
-    with files.create(f"{folder}/_SUCCESS"):
-        pass
 
 
 def _write_lists(folder: str, task: tuple[int, str]) -> None:

@@ -29,7 +29,7 @@ from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import split
 from itemcf_tasks.moments import from_micros
 from itemcf_tasks.ranking.backtest import backtest
-from itemcf_tasks.ratings.reading import read_list
+from itemcf_tasks.ratings.catalog import read_catalog
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings.ranking import CatalogSettings
 from itemcf_tasks.store import files, ledger, tables
@@ -135,9 +135,9 @@ def _write_similarities(task: SimilarityTask) -> None:
 
 
 def _write_titles(catalog: list[Source], index: ItemIndex, settings: CatalogSettings, target: str) -> None:
-    chunks = list(read_list("catalog", catalog, settings))
-    items = ids.concat(chunk["item"] for chunk in chunks)
-    titles = pa.chunked_array([chunk["title"] for chunk in chunks], pa.string()).combine_chunks()
+    found = read_catalog(catalog, settings, index.ids())
+    items = found.item_ids
+    titles = found.titles
     has_title = np.asarray(pc.not_equal(titles, ""))
     rows = ids.find(index.ids(), items.filter(has_title))
     Titles(titles.filter(has_title).take(pa.array(rows, mask=rows < 0))).write(target, durable=True)

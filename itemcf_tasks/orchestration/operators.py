@@ -24,6 +24,7 @@ from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.form import read_form, run_date
 from itemcf_tasks.orchestration.link import ExplorerLink
 from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings import inputs
 from itemcf_tasks.settings.config import Deployment
 
 if TYPE_CHECKING:
@@ -80,6 +81,9 @@ class JobOperator(SparkSubmitOperator):
             )
         run_type = getattr(run.run_type, "value", run.run_type)
         day, nightly = run_date(own["as_of"], run.logical_date or run.run_after, run_type, settings.timezone)
+        if not job.reads:
+            for name in inputs.airflow_connections(own["input"]):
+                inputs.keep_url(f"airflow:{name}", _database_url(name))
         request = Request(
             input=own["input"],
             store=str(self.deployment.store),
@@ -198,7 +202,7 @@ def _database_url(name: str) -> str:
     if found.conn_type == "sqlite":
         return f"sqlite:///{found.host}"
     if found.conn_type not in ("postgres", "postgresql"):
-        raise ItemcfError(f"the connection {name!r} is of type {found.conn_type}, but export needs postgres or sqlite")
+        raise ItemcfError(f"the connection {name!r} is of type {found.conn_type}, but must be postgres or sqlite")
     options = {
         "host": found.host,
         "port": found.port,

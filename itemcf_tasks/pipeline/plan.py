@@ -10,15 +10,17 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB, Job
 from itemcf_tasks.pipeline.versions import code_version
 from itemcf_tasks.ratings import sources
+from itemcf_tasks.ratings.listing import describe_passed_over
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings import SIDE_FILES, Settings
+from itemcf_tasks.settings.inputs import normalise
 from itemcf_tasks.store import files, layout
 
 logger = logging.getLogger(__name__)
@@ -36,6 +38,11 @@ class Request(BaseModel):
     force: bool = False  # Publish a run that would be held back.
     label: str | None = None  # the Airflow run id
     third_is_value: bool = False  # Mahout's commands take the third field for the value, however large it is.
+
+    @field_validator("input")
+    @classmethod
+    def _without_passwords(cls, names: list[str]) -> list[str]:
+        return [normalise(name) for name in names]
 
     @property
     def cutoff(self) -> datetime | None:
@@ -112,12 +119,14 @@ def make_plan(request: Request, engine: Engine) -> Plan:
     if request.cutoff and request.cutoff > now + timedelta(days=1):
         raise ItemcfError(f"the date {request.as_of} is in the future; its run would outrank every run until then")
     ours = (request.store, request.work)
-    found = sources.find(request.input, engine, leave_out=ours)
+    found = sources.search(request.input, engine, leave_out=ours)
+    for line in describe_passed_over(found.passed_over):
+        logger.info("%s", line)
     side_files = {name: sources.find([path]) for name in SIDE_FILES if (path := getattr(settings, name))}
     return Plan(
         **dict(request),
         started=now,
-        sources=sources.within(found, request.cutoff, settings.window, ZoneInfo(settings.timezone)),
+        sources=sources.within(found.sources, request.cutoff, settings.window, ZoneInfo(settings.timezone)),
         side_files=side_files,
         lists_read=_lists_read(side_files, settings),
         code_versions={job.name: code_version(job, settings) for job in JOBS.values()},

@@ -55,6 +55,8 @@ def serve(plan: Plan, run: RunOutput) -> Entry:
 def _unfit(plan: Plan, run: RunOutput, entries: list[Entry], cutoff: datetime) -> str | None:
     if not run.manifest.counters["RECOMMENDATIONS"]:
         return f"it has no recommendations, because {why_empty(run.manifest.counters, plan.settings)}"
+    if _shares_no_user(run.manifest.counters):
+        return "no user has two items, so its lists hold only popular items: check which columns were read"
     earlier = [entry for entry in ledger.trusted(entries) if entry.cutoff <= cutoff]
     if last := newest_whole(plan.store, earlier):
         day, before = last[0].day, last[1].manifest.counters
@@ -64,11 +66,16 @@ def _unfit(plan: Plan, run: RunOutput, entries: list[Entry], cutoff: datetime) -
     return None
 
 
+def _shares_no_user(counters: dict[str, int]) -> bool:
+    """Whether each item occurs together with itself alone."""
+    return counters.get("SIMILARITIES") == 0 and counters.get("COOCCURRENCES", 0) == counters.get("USER_RATINGS_USED")
+
+
 def why_empty(counters: dict[str, int], settings: Settings) -> str:
     if counters.get("USER_RATINGS_USED") == 0:
         return "every value is 0 or under --min-rating, which only marks an item as seen"
     if counters.get("SIMILARITIES") == 0:
-        if counters.get("COOCCURRENCES", 0) == counters.get("USER_RATINGS_USED"):
+        if _shares_no_user(counters):
             return "no user has two items"
         if settings.similarity_classname == "SIMILARITY_PEARSON_CORRELATION":
             return (

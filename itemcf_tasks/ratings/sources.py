@@ -1,124 +1,191 @@
-"""Which files an input names, and the state that each is in."""
+"""Which files and tables an input names, and the state that each is in."""
 
-import glob
 import os
-import re
+import secrets
+import zlib
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
+from datetime import date, datetime, tzinfo
 from typing import NamedTuple
 
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.store import files, layout
+from itemcf_tasks.ratings import listing, partitions
+from itemcf_tasks.settings import inputs
+from itemcf_tasks.store import files, marks
 
 ARROW_SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
-_NOT_DATA = re.compile(r"[._].*|(readme|licen[cs]e)\b.*|.*\.md|.*_\$folder\$|~\$.*", re.IGNORECASE)
-# Not any date: a partition by signup_date or snapshot_date holds events of other days.
-_EVENT = "event|order|invoice|transaction|purchase|sales?|rating|review|activity|interaction|log|created|partition|p"
-_MIDNIGHT = r"(?:(?:%20|[ T])00(?:%3A|:)00(?:%3A|:)00(?:\.0+)?)?"
-_DAY = re.compile(
-    rf"/(?:(?:{_EVENT})?_?(?:date|dt|ds|day))=(\d{{4}})-?(\d\d)-?(\d\d){_MIDNIGHT}/"
-    rf"|/year=(\d{{4}})/month=(\d+)/day=(\d+)/",
-    re.IGNORECASE,
-)
+_CHECKED_BYTES = 4096
 
 
 class Source(NamedTuple):
+    """A file or a table, as it was when the run started."""
+
     uri: str
-    size: int
-    version: str
+    size: int  # in bytes; 0 for a table
+    version: str  # differs whenever the content does
+    event_type: str | None = None  # of all its rows, where the user gave one
+
+    @property
+    def is_table(self) -> bool:
+        return inputs.is_table(self.uri)
 
     @property
     def is_hadoop(self) -> bool:
-        return _is_hadoop(self.uri)
+        return not self.is_table and _is_hadoop(self.uri)
 
     @property
     def day(self) -> date | None:
         """The date of the Hive partition that holds the file."""
-        found = _DAY.search(self.uri)
-        try:
-            return date(*(int(part) for part in found.groups() if part)) if found else None
-        except ValueError:
-            return None
+        return None if self.is_table else partitions.day_of(self.uri)
+
+
+@dataclass
+class Found:
+    sources: list[Source] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)  # the reason, by path
+
+
+def find(patterns: Sequence[str], engine: Engine | None = None, leave_out: Sequence[str] = ()) -> list[Source]:
+    return search(patterns, engine, leave_out).sources
+
+
+def search(patterns: Sequence[str], engine: Engine | None = None, leave_out: Sequence[str] = ()) -> Found:
+    """Each source once, in order of name. `leave_out` names the run's own store and work folder."""
+    unique: dict[tuple[str, str], Source] = {}
+    passed_over: dict[str, str] = {}
+    for event_type, place in map(inputs.split_type, patterns):
+        if inputs.is_table(place):
+            # A database cannot say whether its rows have changed, so every run reads them anew.
+            found = Found([Source(place, 0, secrets.token_hex(8))])
+        elif _is_hadoop(place):
+            found = _search_hadoop(place, engine or Engine())
+        else:
+            found = _search_files(place, leave_out, is_only_input=len(patterns) == 1)
+        passed_over |= found.passed_over
+        if not found.sources and not found.passed_over:
+            raise ItemcfError(f"no input file at {place}")
+        # A shell's `*` also names the store and the exports, and that is no mistake of the user's.
+        if not found.sources and listing.OWN_OUTPUT not in found.passed_over.values():
+            raise _nothing_at(place, found.passed_over)
+        for source in found.sources:
+            real_path = os.path.realpath(source.uri) if source.uri.startswith("/") else source.uri
+            unique[real_path, event_type or ""] = source._replace(event_type=event_type)
+    if not unique:
+        raise _nothing_at(", ".join(patterns), passed_over)
+    sources = sorted(unique.values(), key=lambda source: (source.uri, source.event_type or ""))
+    for source in sources:
+        passed_over.pop(source.uri, None)  # another input has named it outright
+    return Found(sources, passed_over)
+
+
+def _nothing_at(place: str, passed_over: dict[str, str]) -> ItemcfError:
+    return ItemcfError("\n".join([f"no input file at {place}", *listing.describe_passed_over(passed_over)]))
 
 
 def _is_hadoop(uri: str) -> bool:
     return not uri.startswith("/") and uri.partition(":")[0] not in ARROW_SCHEMES
 
 
-def find(patterns: Sequence[str], engine: Engine | None = None, leave_out: Sequence[str] = ()) -> list[Source]:
-    """Each file once, in order of name. `leave_out` names stores, which may lie inside an input folder."""
-    ours = tuple(f"{store}/{part}" for store in leave_out for part in layout.PARTS)
-    found: dict[str, Source] = {}
-    for pattern in patterns:
-        if _is_hadoop(pattern):
-            listed = [Source(*file) for file in (engine or Engine()).list_files(pattern)]
+def _search_files(pattern: str, leave_out: Sequence[str], is_only_input: bool) -> Found:
+    uris = listing.expand(pattern)
+    is_one_file = uris == [pattern]
+    is_folder = not is_one_file and files.exists(pattern)
+    root = pattern if is_folder else listing.root_of(pattern)
+    around = listing.surroundings(uris, root)
+    if not is_folder and not (is_one_file and is_only_input):
+        # Neither a name nor a glob lists the marks that lie beside the files.
+        around |= {mark for mark in map(marks.mark_of, uris) if files.exists(mark)}
+    stores = {} if is_one_file and is_only_input else listing.in_stores(around, leave_out)
+    exports = marks.marked(around)
+
+    found = Found()
+    tables = listing.table_folders(around)
+    for folder, kind in tables.items():
+        if listing.why_not_data(f"{folder[len(root) :]}/table") is None:
+            found.sources.append(_describe_table(folder, kind, pattern, root))
+    in_tables = tuple(f"{folder}/" for folder in tables)
+    for uri in uris:
+        reason = None if is_one_file else listing.why_not_data(uri[len(root) :])
+        if uri.startswith(in_tables):
+            continue
+        if uri in stores or uri in exports:
+            found.passed_over[stores.get(uri, uri)] = listing.OWN_OUTPUT
+        elif reason:
+            found.passed_over[uri] = reason
         else:
-            listed = [describe(uri) for uri in _expand(pattern) if not uri.startswith(ours)]
-        if not listed:
-            raise ItemcfError(f"no input file at {pattern}")
-        found |= {os.path.realpath(file.uri) if files.is_local(file.uri) else file.uri: file for file in listed}
-    return sorted(found.values())
+            found.sources.append(describe(uri))
+    return found
+
+
+def _describe_table(folder: str, kind: str, pattern: str, root: str) -> Source:
+    if kind != "Delta" or _is_hadoop(folder):
+        raise ItemcfError(
+            f"{folder} is a table in {kind}'s format, whose files also hold deleted rows: "
+            "add it to Spark's catalogue, and run on Spark with the input spark:TABLE"
+        )
+    if pattern != folder and len(folder) <= len(root):
+        raise ItemcfError(
+            f"{pattern} is a part of a Delta table, whose files also hold deleted rows: name the whole table, {folder}"
+        )
+    from itemcf_tasks.ratings.tables.delta import current_version
+
+    return Source(f"delta:{folder}", 0, current_version(folder))
+
+
+def _search_hadoop(pattern: str, engine: Engine) -> Found:
+    listed = [Source(*file) for file in engine.list_files(pattern)]
+    uris = [source.uri for source in listed]
+    # Spark's listing leaves out hidden folders unless they are named.
+    logs = [uri for log in ("_delta_log", ".hoodie") for uri, _, _ in engine.list_files(f"{pattern}/{log}")]
+    for folder, kind in listing.table_folders(uris + logs).items():
+        _describe_table(folder, kind, pattern, pattern)
+    stores = listing.in_stores(uris, [])
+    found = Found()
+    for source in listed:
+        name = files.name_of(source.uri)
+        reason = None if name == files.name_of(pattern) else listing.why_not_data(name)
+        if source.uri in stores:
+            found.passed_over[stores[source.uri]] = listing.OWN_OUTPUT
+        elif reason:
+            found.passed_over[source.uri] = reason
+        else:
+            found.sources.append(source)
+    return found
 
 
 def describe(uri: str) -> Source:
     """A file's version changes whenever its content does, even if its size and its modification time do not."""
     if files.is_local(uri):
         state = os.stat(uri)
-        return Source(uri, state.st_size, f"{state.st_mtime_ns}-{state.st_ctime_ns}")
+        return Source(uri, state.st_size, f"{state.st_mtime_ns}-{state.st_ctime_ns}-{_checksum(uri, state.st_size)}")
     with files.open_file(uri) as file:
         return Source(uri, file.size(), repr(file.metadata().get("ETag") or files.info(uri).mtime_ns))
 
 
+def _checksum(path: str, size: int) -> str:
+    """Of both ends of the first `size` bytes. It tells a file that has grown from one that was written anew."""
+    length = min(size, _CHECKED_BYTES)
+    with open(path, "rb", buffering=0) as file:
+        ends = os.pread(file.fileno(), length, 0) + os.pread(file.fileno(), length, size - length)
+    return f"{zlib.crc32(ends):08x}"
+
+
 def has_changed(source: Source) -> bool:
-    return not source.is_hadoop and describe(source.uri) != source
+    if source.is_table or source.is_hadoop:  # these are read from a copy
+        return False
+    return describe(source.uri).version != source.version or has_grown(source)
 
 
-def _expand(pattern: str) -> list[str]:
-    if files.info(pattern).is_file:
-        return [pattern]
-    if files.exists(pattern) or not glob.has_magic(pattern):
-        if files.is_local(pattern) and os.path.exists(pattern) and not os.path.isdir(pattern):
-            raise ItemcfError(f"{pattern} is a pipe or a device, which cannot be read twice: save it as a file")
-        listed = files.listing(pattern, recursive=True)
-        return [uri for uri, entry in listed.items() if entry.is_file and _is_data(uri[len(pattern) :])]
-    root = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
-    if files.is_local(pattern):
-        matches = glob.glob(pattern, recursive=True)
-    else:
-        matches = [uri for uri in files.listing(root, recursive=True) if _matches(uri.split("/"), pattern.split("/"))]
-    return [uri for match in matches if _is_data(match[len(root) :]) for uri in _expand(match.rstrip("/"))]
-
-
-def _matches(parts: list[str], pattern: list[str]) -> bool:
-    if not parts or not pattern:
-        return parts == pattern
-    if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern) or len(pattern) == 1
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
-
-
-def _is_data(relative: str) -> bool:
-    *folders, name = relative.split("/")
-    return not _NOT_DATA.fullmatch(name) and not any(f.startswith((".", "_")) and "=" not in f for f in folders)
+def has_grown(source: Source) -> bool:
+    """Whether a local file has been appended to, and has not changed otherwise."""
+    if not source.uri.startswith("/") or os.path.getsize(source.uri) <= source.size:
+        return False
+    return source.version.endswith(_checksum(source.uri, source.size))
 
 
 def within(found: list[Source], cutoff: datetime | None, window: float | None, zone: tzinfo) -> list[Source]:
-    """Leave out date partitions that cannot hold an event of the range, whether their days are UTC's or local."""
-
-    def starts(day: date) -> list[datetime]:
-        return [datetime.combine(day, time(), reading) for reading in (UTC, zone)]
-
+    """Leave out the date partitions that cannot hold an event of the run."""
     days = {source.day for source in found if source.day and source.size}
-    if cutoff:
-        days = {day for day in days if min(starts(day)) < cutoff}
-    if window and days:
-        earliest = window_start(cutoff or min(starts(max(days))), window, zone)
-        days = {day for day in days if max(starts(day + timedelta(days=1))) > earliest}
+    days = partitions.days_within(days, cutoff, window, zone)
     return [source for source in found if source.day is None or source.day in days]
-
-
-def window_start(cutoff: datetime, window: float, zone: tzinfo) -> datetime:
-    """Counted in local days, so that a window starts at midnight also across a change of the clocks."""
-    return cutoff.astimezone(zone) - timedelta(days=window)

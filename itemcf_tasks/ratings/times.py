@@ -20,8 +20,16 @@ UNREADABLE = np.iinfo(np.int64).min
 EARLIEST = -25567 * DAY  # 1900; anything earlier is a placeholder
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 SERIAL = "spreadsheet days"
-_SERIAL_EPOCH = 25569
+_SERIAL_EPOCH = 25569  # the day that a spreadsheet counts for 1 January 1970
 _NUMERIC_DATE = re.compile(r"(?<![\d/.-])(\d\d?)[/.-](\d\d?)[/.-](\d{4}|\d\d)(?!\d)")
+_COMPACT_DATE = r"(19|20)\d\d(0\d|1[0-2])[0-3]\d"
+_NUMERIC_FORMATS = {
+    "%Y%m%d": _COMPACT_DATE,
+    "%Y%m%d%H%M": _COMPACT_DATE + r"[0-2]\d[0-5]\d",
+    "%Y%m%d%H%M%S": _COMPACT_DATE + r"[0-2]\d[0-5]\d[0-5]\d",
+    SERIAL: r"[34]\d{4}([.,]\d+)?",
+}
+# Splits a text into its clock, its zone, and the date before them. In ctime's form the year comes after them.
 _CLOCK = (
     r"(?i)^(?P<before>.*?)(?:(?:T|^|[ ,:]+(?:at )?)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?[\s\x{202f}]*(?:(?P<half>[AP])\.?M\.?)?\s*"
@@ -38,39 +46,40 @@ class TimeRules:
 
 
 def looks_like_date(text: str) -> bool:
-    return bool(re.match(r"\d{1,4}[/.-]\d\d?[/.-]\d\d?|.*[a-zA-Z]{3}.*\d\d", text)) and not _is_unreadable(text)
+    if not re.match(r"\d{1,4}[/.-]\d\d?[/.-]\d\d?|.*[a-zA-Z]{3}.*\d\d", text):
+        return False
+    parts = pc.extract_regex(pa.array([text]), _CLOCK)[0].as_py()
+    if not parts:
+        return False
+    return any(_day(parts["before"] + parts["after"], day_first) != UNREADABLE for day_first in (True, False))
 
 
 def looks_like_time(text: str) -> bool:
-    """Epoch times count from 1973, which no rating reaches."""
-    return bool(re.fullmatch(r"[1-9]\d{8,18}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d", text)) or looks_like_date(text)
-
-
-def _is_unreadable(text: str) -> bool:
-    day = pc.extract_regex(pa.array([text]), _CLOCK)[0].as_py()
-    return not day or all(_day(day["before"] + day["after"], order) == UNREADABLE for order in (True, False))
+    """A date, or an epoch time from 1973 on, which is larger than any rating."""
+    return bool(re.fullmatch(rf"[1-9]\d{{8,18}}(\.\d*)?|{_COMPACT_DATE}", text)) or looks_like_date(text)
 
 
 def numeric_format(cells: list[str]) -> str | None:
     """The format of a sample of numbers that are dates and not epoch times."""
-    for format, clock in (
-        ("%Y%m%d", ""),
-        ("%Y%m%d%H%M", r"[0-2]\d[0-5]\d"),
-        ("%Y%m%d%H%M%S", r"[0-2]\d[0-5]\d[0-5]\d"),
-    ):
-        if cells and all(re.fullmatch(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d" + clock, cell) for cell in cells):
+    for format, pattern in _NUMERIC_FORMATS.items():
+        if cells and all(re.fullmatch(pattern, cell) for cell in cells):
             return format
-    return SERIAL if cells and all(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell) for cell in cells) else None
+    return None
 
 
 def day_orders(cells: Iterable[str]) -> set[bool | None]:
     """True for a date that has its day first, False for its month, and None for one that could have either."""
-    dates = {(int(found[1]), int(found[2])) for cell in cells if (found := _NUMERIC_DATE.search(cell))}
-    return {None if max(a, b) <= 12 else a > b for a, b in dates if a != b and min(a, b) <= 12}
+    orders: set[bool | None] = set()
+    for found in filter(None, map(_NUMERIC_DATE.search, cells)):
+        first = int(found[1])
+        second = int(found[2])
+        if first != second and min(first, second) <= 12:
+            orders.add(None if max(first, second) <= 12 else first > second)
+    return orders
 
 
 def parse(column: pa.ChunkedArray, rules: TimeRules) -> Array:
-    """UNREADABLE where a cell is no time."""
+    """An int64 of microseconds for each cell, and UNREADABLE where it is no time."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("us"))
     if pa.types.is_timestamp(column.type):
@@ -85,8 +94,9 @@ def parse(column: pa.ChunkedArray, rules: TimeRules) -> Array:
             with suppress(pa.ArrowInvalid):
                 head.cast(kind)
                 return parse(column.cast(kind), rules)
-        if rules.day_first is not None and (halved := _by_halves(column, rules)) is not None:
-            return halved
+        micros = None if rules.day_first is None else _by_date_and_clock(column, rules)
+        if micros is not None:
+            return micros
     encoded = column.cast(pa.string()).fill_null("").dictionary_encode().combine_chunks()
     texts = pc.utf8_trim_whitespace(encoded.dictionary)
     micros = _by_format(texts, rules.format, rules.zone) if rules.format else _by_spelling(texts, rules)
@@ -96,12 +106,12 @@ def parse(column: pa.ChunkedArray, rules: TimeRules) -> Array:
 def _from_epoch(column: pa.ChunkedArray | pa.Array) -> Array:
     """The unit follows from the size: 10^11 seconds would be the year 5138, and as milliseconds it is 1973."""
     if pa.types.is_integer(column.type) and not column.null_count and len(column):
-        whole = column.to_numpy()
-        if whole.min() >= 0 and whole.max() < 10**11:
-            return whole.astype(np.int64, copy=False) * SECOND
+        seconds = column.to_numpy()
+        if seconds.min() >= 0 and seconds.max() < 10**11:
+            return seconds.astype(np.int64, copy=False) * SECOND
     counts = column.cast(pa.float64(), safe=False).fill_null(np.nan).to_numpy()
-    units = np.array([1e6, 1e3, 1, 1e-3])[np.searchsorted([1e11, 1e14, 1e17], np.abs(counts), "right")]
-    return _rounded(counts * units)
+    unit = np.searchsorted([1e11, 1e14, 1e17], np.abs(counts), "right")  # seconds, milli-, micro- or nanoseconds
+    return _rounded(counts * np.array([1e6, 1e3, 1, 1e-3])[unit])
 
 
 def _rounded(micros: Array) -> Array:
@@ -114,6 +124,7 @@ def _as_numbers(texts: pa.Array) -> pa.Array:
 
 
 def _localise(micros: Array, zone: str) -> Array:
+    """From what a clock in the zone showed, to UTC."""
     if zone == "UTC":
         return micros
     is_bad = (micros < EARLIEST) | (micros > 10**17)
@@ -132,7 +143,8 @@ def _by_format(texts: pa.Array, format: str, zone: str) -> Array:
         # Arrow turns 31 February into 3 March, and takes 24 for a year. Python decides those.
         is_sure = pc.and_(pc.greater(pc.day(moments), 3), pc.greater(pc.year(moments), 1900))
         micros = _localise(pc.if_else(is_sure, moments.cast(pa.int64()), None).fill_null(UNREADABLE).to_numpy(), zone)
-    micros, doubtful = micros.copy(), np.flatnonzero(micros == UNREADABLE)
+    micros = micros.copy()  # Arrow's arrays are read-only
+    doubtful = np.flatnonzero(micros == UNREADABLE)
     for row, text in zip(doubtful, texts.take(doubtful).to_pylist(), strict=True):
         with suppress(ValueError, re.error):
             moment = datetime.strptime(text, format)
@@ -140,19 +152,21 @@ def _by_format(texts: pa.Array, format: str, zone: str) -> Array:
     return micros
 
 
-def _by_halves(column: pa.ChunkedArray, rules: TimeRules) -> Array | None:
+def _by_date_and_clock(column: pa.ChunkedArray, rules: TimeRules) -> Array | None:
     """For a date, a space and a clock with no zone. Few of either half differ, though nearly all the cells do."""
     halves = pc.split_pattern(column.fill_null(""), " ", max_splits=1)
     if pc.min(pc.list_value_length(halves)).as_py() != 2:
         return None
-    dates, clocks = (pc.list_element(halves, k).dictionary_encode().combine_chunks() for k in (0, 1))
+    dates = pc.list_element(halves, 0).dictionary_encode().combine_chunks()
+    clocks = pc.list_element(halves, 1).dictionary_encode().combine_chunks()
     if not pc.all(pc.match_substring_regex(clocks.dictionary, r"^[\d:.]+( [AP]M)?$")).as_py():
         return None
     days = np.array([_day(text, rules.day_first) for text in dates.dictionary.to_pylist()])
-    since = _by_spelling(pc.binary_join_element_wise("1970-01-01", clocks.dictionary, " "), TimeRules())
-    if UNREADABLE in days or UNREADABLE in since:
+    since_midnight = _by_spelling(pc.binary_join_element_wise("1970-01-01", clocks.dictionary, " "), TimeRules())
+    if UNREADABLE in days or UNREADABLE in since_midnight:
         return None
-    return _localise(days.take(dates.indices.to_numpy()) + since.take(clocks.indices.to_numpy()), rules.zone)
+    micros = days.take(dates.indices.to_numpy()) + since_midnight.take(clocks.indices.to_numpy())
+    return _localise(micros, rules.zone)
 
 
 def _by_spelling(texts: pa.Array, rules: TimeRules) -> Array:
@@ -174,26 +188,38 @@ def _by_spelling(texts: pa.Array, rules: TimeRules) -> Array:
     hours = np.where(has("half"), number("hour") % 12 + 12 * has("half", "[Pp]"), number("hour"))
     fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(part("fraction"), 6, "0"), 0, 6).cast(pa.int64()).to_numpy()
     clock = (hours * 3600 + number("minute") * 60 + number("second")) * SECOND + fraction
-    ahead = np.where(has("sign", "-"), -1, 1) * (number("zone_hour") * 3600 + number("zone_minute") * 60) * SECOND
-    micros = np.where(has("utc") | has("sign"), days + clock - ahead, _localise(days + clock, rules.zone))
-    return np.where((days == UNREADABLE) | (number("hour") > 23), _from_epoch(_as_numbers(texts)), micros)
+    offset = (number("zone_hour") * 3600 + number("zone_minute") * 60) * SECOND
+    offset = np.where(has("sign", "-"), -offset, offset)
+    names_zone = has("utc") | has("sign")
+    micros = np.where(names_zone, days + clock - offset, _localise(days + clock, rules.zone))
+    is_no_date = (days == UNREADABLE) | (number("hour") > 23)
+    return np.where(is_no_date, _from_epoch(_as_numbers(texts)), micros)
 
 
 def _day(text: str, day_first: bool | None) -> int:
+    """The start of a date in microseconds, or UNREADABLE."""
     try:
-        if found := _NUMERIC_DATE.fullmatch(text):
-            a, b, year = map(int, found.groups())
-            if day_first is None and a != b:
-                return UNREADABLE
-            year += 0 if year >= 100 else 2000 if year < 69 else 1900
-            day = date(year, b, a) if day_first else date(year, a, b)
-        elif re.fullmatch(r"\d{4}[/.-]\d\d?[/.-]\d\d?", text):  # dateutil would swap a month of 13 with the day
-            day = date(*map(int, re.split("[/.-]", text)))
-        elif re.search("[a-zA-Z]{3}", text) and len(text) < 50 and ":" not in text:  # else a clock in an unknown zone
-            # What the text leaves out comes from the default, so two defaults show it.
-            (day,) = {parser.parse(text, default=datetime(*d)).date() for d in ((2000, 1, 1), (2004, 3, 2))}
-        else:
-            return UNREADABLE
+        return (_date(text, day_first) - EPOCH.date()).days * DAY
     except (ValueError, OverflowError):
         return UNREADABLE
-    return (day - EPOCH.date()).days * DAY
+
+
+def _date(text: str, day_first: bool | None) -> date:
+    numeric = _NUMERIC_DATE.fullmatch(text)
+    if numeric:
+        first, second, year = map(int, numeric.groups())
+        if day_first is None and first != second:
+            raise ValueError("day and month cannot be told apart")
+        if year < 100:
+            year += 2000 if year < 69 else 1900
+        return date(year, second, first) if day_first else date(year, first, second)
+    if re.fullmatch(r"\d{4}[/.-]\d\d?[/.-]\d\d?", text):  # dateutil would swap a month of 13 with the day
+        return date(*map(int, re.split("[/.-]", text)))
+    # A colon that is still here belongs to a clock in a zone that we do not know.
+    if not re.search("[a-zA-Z]{3}", text) or len(text) >= 50 or ":" in text:
+        raise ValueError("no month is named")
+    # dateutil takes what the text leaves out from the default, so two defaults show whether anything is missing.
+    day = parser.parse(text, default=datetime(2000, 1, 1)).date()
+    if day != parser.parse(text, default=datetime(2004, 3, 2)).date():
+        raise ValueError("a part of the date is missing")
+    return day

@@ -1,6 +1,5 @@
 """The TOML file that `--config` and the DAG both read."""
 
-import os
 import tomllib
 from datetime import date
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import SIDE_FILES, explain, make_settings, setting_name
+from itemcf_tasks.settings.inputs import absolute, normalise
 
 PATH_SETTINGS = (*SIDE_FILES, "temp_dir", "output_path_for_similarity_matrix")
 
@@ -33,7 +33,7 @@ class Deployment(Section):
     """One recommender: where its data is, when it runs, and its settings."""
 
     name: str = Field(default="itemcf", pattern=r"^[\w-]+$", description="The DAG's id.")
-    input: list[str] = Field(default=[], description="Files, folders, globs or URIs of ratings.")
+    input: list[str] = Field(default=[], description="Files, folders, globs, URIs or tables of ratings.")
     store: str | None = Field(default=None, description="The folder or URI of the results.")
     data_folder: str | None = Field(default=None, description="The only place whose files the trigger form may name.")
     schedule: str | None = Field(default=None, description="A cron expression, in the configured time zone.")
@@ -50,13 +50,6 @@ class Deployment(Section):
     spark: SparkConfig = SparkConfig()
     export: ExportConfig | None = None
     settings: dict[str, Any] = {}
-
-
-def absolute(path: str, base: str | Path = ".") -> str:
-    """A URI as it is, and a local path made absolute."""
-    if path.startswith("file:"):
-        return "/" + path.removeprefix("file:").lstrip("/")
-    return path.rstrip("/") if "://" in path else os.path.abspath(Path(base, os.path.expanduser(path)))
 
 
 def load(path: str | Path) -> dict[str, Deployment]:
@@ -90,10 +83,18 @@ def _deployment(base: Path, *tables: dict[str, Any]) -> Deployment:
             elif name not in Deployment.model_fields:
                 settings[setting_name(name)] = value
             else:
-                keys[name] = keys.get(name, {}) | value if isinstance(value, dict) else value
+                is_merged = isinstance(value, dict) and name != "input"
+                keys[name] = keys.get(name, {}) | value if is_merged else value
     make_settings(settings)
     settings |= {name: absolute(settings[name], base) for name in PATH_SETTINGS if name in settings}
     keys |= {name: absolute(keys[name], base) for name in ("store", "data_folder") if name in keys}
     inputs = keys.get("input", [])
-    keys["input"] = [absolute(path, base) for path in ([inputs] if isinstance(inputs, str) else inputs)]
+    keys["input"] = [normalise(name, base) for name in _input_names(inputs)]
     return Deployment(**keys, settings=settings)
+
+
+def _input_names(inputs: str | list[str] | dict[str, Any]) -> list[str]:
+    """One name, a list of names, or a table of either by event type."""
+    if isinstance(inputs, dict):
+        return [f"{event_type}={name}" for event_type, names in inputs.items() for name in _input_names(names)]
+    return [inputs] if isinstance(inputs, str) else inputs

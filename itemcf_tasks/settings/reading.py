@@ -1,9 +1,10 @@
 """How the users' files are read."""
 
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import field_validator, model_validator
+from pydantic import field_validator
 
 from itemcf_tasks.settings.fields import AS_PAIRS, IN_DAYS, OrNone, setting
 from itemcf_tasks.settings.running import Budget
@@ -16,7 +17,8 @@ SIDE_FILES = {
     "user_item_file": ("user", "item"),
     "catalog": ("item", "title"),
 }
-_DELIMITER_NAMES = {",": "comma", "\t": "tab", "\\t": "tab", ";": "semicolon", "|": "pipe", " ": "spaces"}
+# The delimiters that are tried, by name and in order of preference.
+DELIMITERS = {"::": "::", "ctrl-a": "\x01", "tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "spaces": " "}
 
 
 class SideFileSettings(Budget):
@@ -50,22 +52,28 @@ class ReadingSettings(SideFileSettings):
     item_column: str | None = setting("Input", None, "The item column: a name or a position.")
     rating_column: str | None = setting("Input", None, "The value column: a name, a position, or `none`.")
     time_column: str | None = setting("Input", None, "The time column: a name, a position, or `none`.")
-    event_column: str | None = setting("Input", None, "The event-type column, for event weights.")
+    event_column: str | None = setting("Input", None, "The event-type column: a name, a position, or `none`.")
     event_weights: Annotated[dict[str, float] | None, AS_PAIRS] = setting(
         "Input", None, "The value of each event type, as in `view=1,purchase=5`."
     )
     time_format: str | None = setting("Input", None, "How times are written, as in `%d/%m/%Y %H:%M`.")
-    delimiter: Literal["comma", "tab", "semicolon", "pipe", "spaces", "::"] | None = setting(
-        "Input", None, "The field separator, where the file does not make it clear."
+    delimiter: str | None = setting(
+        "Input", None, "The field separator, where that is unclear: any character, or `tab`, `spaces` or `ctrl-a`."
     )
     header: bool | None = setting("Input", None, "Whether the first row names the columns, where that is unclear.")
     decimal: Literal["point", "comma"] | None = setting("Input", None, "The decimal mark, where that is unclear.")
     max_bad_rows: int = setting("Input", 0, "How many malformed rows to skip before the run stops.", ge=0)
 
-    @field_validator("delimiter", mode="before")
+    @field_validator("delimiter")
     @classmethod
-    def _name_delimiter(cls, mark: Any) -> Any:
-        return _DELIMITER_NAMES.get(mark, mark) if isinstance(mark, str) else mark
+    def _name_delimiter(cls, mark: str | None) -> str | None:
+        if mark is None or mark in DELIMITERS:
+            return mark
+        if re.fullmatch(r"\\(t|[0-3][0-7]{2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})", mark):  # as a shell leaves it
+            mark = mark.encode().decode("unicode_escape")
+        if not re.fullmatch(r'[^"\r\n\0]|[^\w\s"\\]{2,4}', mark):
+            raise ValueError(f"use one character other than a quote or a line end, or one of {', '.join(DELIMITERS)}")
+        return next((name for name, own in DELIMITERS.items() if own == mark), mark)
 
     @field_validator("timezone")
     @classmethod
@@ -81,9 +89,3 @@ class ReadingSettings(SideFileSettings):
         if format is not None and "%" not in format:
             raise ValueError("use strptime's codes, as in %d/%m/%Y %H:%M")
         return format
-
-    @model_validator(mode="after")
-    def _check_event_column(self) -> Self:
-        if self.event_column and not self.event_weights:
-            raise ValueError("event_column needs event_weights, as in view=1,purchase=5")
-        return self

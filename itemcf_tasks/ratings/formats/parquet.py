@@ -1,0 +1,117 @@
+"""Parquet, which is split by row group."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from itemcf_tasks.ratings import cells
+from itemcf_tasks.ratings.columns.wanted import Wanted
+from itemcf_tasks.ratings.formats.base import (
+    BYTES_A_ROW,
+    SAMPLE_ROWS,
+    SMALL_FILE,
+    Format,
+    Piece,
+    Raw,
+    Sample,
+    Unreadable,
+)
+from itemcf_tasks.ratings.layout import InputFile, Layout
+from itemcf_tasks.store import files
+
+
+@dataclass(frozen=True)
+class Parquet(Format):
+    name = "Parquet"
+    row_word = "row"
+
+    origin: str | None = None  # the kind of table, where the file is the run's copy of one
+    schema: pa.Schema | None = None
+    # Spark's and Hive's INT96 timestamps are instants, though Arrow gives them no zone.
+    int96_columns: frozenset[str] = frozenset()
+
+    @classmethod
+    def recognises(cls, file: InputFile) -> bool:
+        with files.open_file(file.path) as opened:
+            return bool(opened.read(4) == b"PAR1")
+
+    @classmethod
+    def sample(cls, file: InputFile, wanted: Wanted, like: Format | None) -> Sample:
+        with _opened(file) as reader:
+            schema = reader.schema_arrow
+            head = next(reader.iter_batches(SAMPLE_ROWS, use_threads=False), None)
+            format = cls(schema=schema, int96_columns=_int96_columns(reader))
+        rows = cells.as_rows(head.columns) if head else []
+        return Sample(format, schema.names, len(schema), rows, schema.types)
+
+    def describe(self) -> str:
+        return self.origin or self.name
+
+    def also_fits(self, file: InputFile, layout: Layout) -> bool:
+        with _opened(file) as reader:
+            is_alike = reader.schema_arrow == self.schema and _int96_columns(reader) == self.int96_columns
+            return bool(is_alike and reader.metadata.num_rows)
+
+    def split(self, layout: Layout, rows: int) -> list[Piece]:
+        if layout.file.size <= min(rows, SMALL_FILE // BYTES_A_ROW):
+            return [Piece(layout, None, layout.file.size)]
+        with _opened(layout.file) as reader:
+            sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
+        return [Piece(layout, (group, group + 1), size * BYTES_A_ROW) for group, size in enumerate(sizes)]
+
+    def read(self, piece: Piece, rows: int) -> Iterator[Raw]:
+        groups = list(range(*piece.span)) if piece.span else None
+        with _opened(piece.layout.file) as reader:
+            for batch in reader.iter_batches(rows, groups, _column_names(piece.layout), use_threads=False):
+                yield self._by_role(batch, piece.layout)
+
+    def read_together(self, pieces: Sequence[Piece], rows: int) -> Iterator[Raw]:
+        layout = pieces[0].layout
+        tables = []
+        for piece in pieces:
+            with _opened(piece.layout.file) as reader:
+                tables.append(reader.read(_column_names(layout), use_threads=False))
+        yield self._by_role(pa.concat_tables(tables).combine_chunks(), layout)
+
+    def _by_role(self, rows: pa.Table | pa.RecordBatch, layout: Layout) -> Raw:
+        columns = {}
+        for role in layout.positions:
+            columns[role] = rows[layout.name(role)]
+            if layout.name(role) in self.int96_columns:
+                columns[role] = columns[role].cast(pa.timestamp("us", "UTC"))
+        table = pa.table(columns)
+        return Raw(table, len(table), partial(_locate, table))
+
+
+def _column_names(layout: Layout) -> list[str]:
+    return [layout.name(role) for role in layout.positions]
+
+
+def _int96_columns(reader: pq.ParquetFile) -> frozenset[str]:
+    return frozenset(column.name for column in reader.schema if column.physical_type == "INT96")
+
+
+def _locate(table: pa.Table, row: int) -> tuple[int, str]:
+    (values,) = cells.as_rows(table.slice(row, 1).columns)
+    return row + 1, ", ".join(f"{role}={value}" for role, value in zip(table.column_names, values, strict=True))
+
+
+@contextmanager
+def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
+    try:
+        with files.open_file(file.path) as opened:
+            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us", pre_buffer=not files.is_local(file.path))
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if _is_passing(error):
+            raise
+        raise Unreadable(f"the Parquet file is damaged or cut short ({str(error).splitlines()[0]})") from None
+
+
+def _is_passing(error: Exception) -> bool:
+    """Arrow reports a corrupt file as an OSError too, but only a fault of the disk or the network deserves a retry."""
+    return isinstance(error, OSError) and bool(error.errno or re.search("AWS|google|Azure|HDFS", str(error)))
