@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from itemcf_tasks.explorer.access import Chosen, Missing
+from itemcf_tasks.explorer.access import Chosen
+from itemcf_tasks.explorer.problems import Missing
 from itemcf_tasks.lookup import Item, Run
 
 router = APIRouter()

@@ -1,105 +1,198 @@
 """The pages. They are siblings, with ids in the query, so links are relative and an id may hold any character."""
 
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Literal
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
-from itemcf_tasks.explorer import history, report
-from itemcf_tasks.explorer.access import Chosen, Missing, Readable
-from itemcf_tasks.explorer.rendering import Page, Site, render
-from itemcf_tasks.store import ledger
+from itemcf_tasks.explorer import history, report, summaries
+from itemcf_tasks.explorer.access import Chosen, Readable
+from itemcf_tasks.explorer.history import DatedRun
+from itemcf_tasks.explorer.problems import Missing, Unreadable
+from itemcf_tasks.explorer.recommender import Recommender, no_such_run
+from itemcf_tasks.explorer.rendering import ASSETS, Page, Site, render
+from itemcf_tasks.lookup import Contribution, Item, Recommendation, Run
+from itemcf_tasks.store.ledger import Entry
 
 router = APIRouter()
 MATCHES = 100
 
 
 def _site(request: Request, recommender: Chosen, names: Readable) -> Site:
-    request.state.site = site = Site(recommender, names)  # for the page that says what is missing
+    site = Site(recommender, names)
+    request.state.site = site  # for the page that says what is wrong
     return site
 
 
 Here = Annotated[Site, Depends(_site)]
-Number = Annotated[int, Query(ge=1)]
+PageNumber = Annotated[int, Query(ge=1)]
+
+
+@dataclass(frozen=True)
+class Explained:
+    recommendation: Recommendation
+    reason: Item | None
+    contributions: list[Contribution]
 
 
 @router.get("/dag-run")
 def dag_run(site: Here, id: str) -> Response:
-    """A cleared DAG run keeps its id, so the last of its entries counts."""
-    if own := [entry for entry in site.recommender.entries if entry.label == id and entry.status != "rollback"]:
-        return RedirectResponse("run?" + urlencode({"run": max(own, key=lambda entry: entry.started).run}))
-    return render("unfinished", site, dag_run=id)
+    entry = site.recommender.made_by(id)
+    if not entry:
+        return render("unfinished", site, dag_run=id)
+    return RedirectResponse(site.link("run", run=entry.run, dag_run=id))
 
 
 @router.get("/run")
 def run(site: Here) -> Response:
-    output = site.recommender.open().output
+    recommender = site.recommender
+    output = recommender.open().output
+    dated = _dated(recommender, recommender.in_view())
     return render(
         "run",
         site,
-        manifest=output.manifest,
         published=output.artifact,
-        figures=history.figures(output),
+        summary=dated.summary,
+        jobs=output.artifact.jobs | {"publish": output.manifest.record.model_copy(update={"counters": {}})},
+        rows=report.row_counts(output.artifact),
         rejected=report.rejected_rows(output.artifact),
+        backtest=history.looking_back(recommender, dated),
         settings=report.settings(output.artifact),
     )
 
 
 @router.get("/history")
-def runs(site: Here, page: Number = 1) -> Response:
-    store, entries = site.recommender.store, ledger.runs(site.recommender.entries)
-    found, trusted = history.read(store, entries), set(ledger.trusted(site.recommender.entries))
-    return render(
+def runs(site: Here, page: PageNumber = 1) -> Response:
+    recommender = site.recommender
+    course = history.course(recommender)
+    shown = Page.of(recommender.runs[::-1], page, size=50)
+    response = render(
         "history",
         site,
-        charts=history.charts([run for run in found if run[0] in trusted]),
-        runs=Page.of(found[::-1], page, 50),
+        course=course,
+        charts=history.charts(course),
+        runs=shown,
+        summaries=summaries.read_all([recommender.folder(entry) for entry in shown.rows]),
+        backtests={run.entry.run: course.backtests.get(run.entry.day) for run in course.runs},
+    )
+    if course.waiting:
+        response.headers["Refresh"] = "1"
+    return response
+
+
+@router.get("/compare")
+def compare(site: Here, other: str = "", user: str = "", item: str = "") -> Response:
+    recommender = site.recommender
+    own_entry = recommender.in_view()
+    other_entry = recommender.find(other) if other else _natural_other(recommender, own_entry)
+    if not other_entry:
+        raise no_such_run()
+    entries = [own_entry, other_entry]
+    opened = [recommender.open(entry) for entry in entries]
+    dated = [_dated(recommender, entry) for entry in entries]
+    earlier, later = sorted(dated, key=lambda run: run.entry.day)
+
+    item = _as_known(item, lambda given: any(run.item(given) for run in opened))
+    user = _as_known(user, lambda given: any(run.has_user(given) for run in opened))
+    if not user and not item:
+        user = str(next(iter(opened[0].some_users(1)), ""))
+    return render(
+        "compare",
+        site,
+        entries=entries,
+        runs=opened,
+        summaries=[run.summary for run in dated],
+        differences=summaries.differences(dated[0].summary, dated[1].summary),
+        backtest=history.between(earlier, later),
+        later=later.entry,
+        user=user,
+        user_lists=[run.recommend(user) for run in opened] if user else [],
+        item=item,
+        item_lists=[run.similar(item) for run in opened] if item else [],
     )
 
 
 @router.get("/user")
-def user(site: Here, id: str = "", page: Number = 1, seen: Number = 1) -> Response:
+def user(site: Here, id: str = "", page: PageNumber = 1, seen: PageNumber = 1) -> Response:
     run = site.recommender.open()
+    id = _as_known(id, run.has_user)
     if not id:
         return render("users", site, users=run.some_users(24))
-    listed = Page.of(run.recommend(id), page, 20)
-    reasons = [
-        (run.item(one.because), run.explain(id, one.item)) if one.because is not None else (None, [])
-        for one in listed.rows
-    ]
+    listed = Page.of(run.recommend(id), page, size=20)
     return render(
         "user",
         site,
         user=id,
         is_known=run.has_user(id),
         listed=listed,
-        reasons=reasons,
-        seen=Page.of(run.history(id), seen, 25),
-        is_mean=run.published.lists.model.preferences.takes_mean,
+        explained=[_explain(run, id, recommendation) for recommendation in listed.rows],
+        seen=Page.of(run.history(id), seen, size=25),
+        takes_mean=run.published.lists.model.preferences.takes_mean,
     )
 
 
 @router.get("/item")
-def item(site: Here, id: str, page: Number = 1) -> Response:
+def item(site: Here, id: str, page: PageNumber = 1) -> Response:
     run = site.recommender.open()
-    if not (found := run.item(id)):
+    found = run.item(_as_known(id, run.item))
+    if not found:
         raise Missing("There is no such item", f"{id} is not in this run's ratings.")
-    neighbours = run.similar(id)
-    best = max((abs(neighbour.score) for neighbour in neighbours), default=0)
-    return render("item", site, item=found, neighbours=Page.of(neighbours, page, 25), best=best)
+    neighbours = run.similar(found.item)
+    return render(
+        "item",
+        site,
+        item=found,
+        neighbours=Page.of(neighbours, page, size=25),
+        best=max((abs(neighbour.score) for neighbour in neighbours), default=0),
+    )
 
 
 @router.get("/search")
 def search(site: Here, q: str = "") -> Response:
     run = site.recommender.open()
     found = run.search(q, MATCHES + 1)
-    has_titles = run.published.titles is not None
-    return render("search", site, text=q, items=found[:MATCHES], is_cut=len(found) > MATCHES, has_titles=has_titles)
+    return render(
+        "search",
+        site,
+        text=q,
+        items=found[:MATCHES],
+        is_cut=len(found) > MATCHES,
+        has_titles=run.published.titles is not None,
+    )
 
 
 @router.get("/assets/{name}")
 def asset(name: Literal["explorer.css", "theme.js"]) -> Response:
     """A route, because a static mount would be open to anyone."""
-    return FileResponse(Path(__file__).with_name("assets") / name)
+    return FileResponse(ASSETS / name)
+
+
+def _as_known(given: str, is_known: Callable[[str], object]) -> str:
+    """The id without the spaces that pasting adds, unless they are a part of it."""
+    return given if is_known(given) else given.strip()
+
+
+def _dated(recommender: Recommender, entry: Entry) -> DatedRun:
+    folder = recommender.folder(entry)
+    summary = summaries.read(folder)
+    if not summary:
+        raise Unreadable("These results cannot be read", f"The manifest in {folder} is missing or damaged.")
+    return DatedRun(entry, folder, summary)
+
+
+def _natural_other(recommender: Recommender, own: Entry) -> Entry:
+    """The run to compare with when none is named: the served run, or else the newest other one."""
+    if recommender.served and recommender.served.run != own.run:
+        return recommender.served
+    others = [entry for entry in recommender.runs if entry.run != own.run]
+    if not others:
+        raise Missing("There is no other run to compare with", "Trigger the DAG with other settings to make a trial.")
+    return others[-1]
+
+
+def _explain(run: Run, user: str, recommendation: Recommendation) -> Explained:
+    if recommendation.because is None:
+        return Explained(recommendation, reason=None, contributions=[])
+    return Explained(recommendation, run.item(recommendation.because), run.explain(user, recommendation.item))

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any
 
 from itemcf_tasks.artifacts.run import PublishedRun
-from itemcf_tasks.settings import Settings, make_settings
+from itemcf_tasks.explorer.summaries import default_settings
+from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import files
 
 
@@ -19,19 +20,42 @@ class Setting:
     is_changed: bool  # from the default of the run's profile
 
 
+@dataclass(frozen=True)
+class RowCounts:
+    read: int
+    outside_dates: int
+    without_id: int
+    rejected: int
+    used: int
+
+
 def settings(run: PublishedRun) -> list[Setting]:
-    own, fields = run.settings, Settings.model_fields
-    defaults = make_settings({"profile": own["profile"]}).model_dump() | {"profile": "default"}
+    # Any other profile is itself a change, while the settings that follow from it are not.
+    defaults = default_settings(run.settings["profile"]) | {"profile": "default"}
+    descriptions = {name: field.description for name, field in Settings.model_fields.items()}
     return [
-        Setting(name, value, fields[name].description if name in fields else None, value != defaults.get(name))
-        for name, value in own.items()
+        Setting(name, value, descriptions.get(name), is_changed=name in defaults and value != defaults[name])
+        for name, value in run.settings.items()
     ]
+
+
+def row_counts(run: PublishedRun) -> RowCounts:
+    """What became of the input's rows. A published run keeps this only as the counters of readRatings."""
+    counters = run.counters()
+    return RowCounts(
+        read=counters["ROWS_READ"],
+        outside_dates=counters["ROWS_OUTSIDE_DATES"],
+        without_id=counters["ROWS_WITHOUT_ID"],
+        rejected=counters["ROWS_REJECTED"],
+        used=counters["ROWS_USED"],
+    )
 
 
 def rejected_rows(run: PublishedRun, count: int = 50) -> list[dict[str, str]]:
     if not run.rejected:
         return []
     with files.open_file(run.rejected) as file:
-        start = file.read(csv.field_size_limit())  # so that no field can exceed it
+        # The csv module refuses a longer field, and no field can be longer than all that is read.
+        start = file.read(csv.field_size_limit())
     rows = csv.DictReader(io.StringIO(start.decode(errors="replace"), newline=""), restval="")
     return list(islice(rows, count))

@@ -27,10 +27,14 @@ store = "shop"
 store = "big"
 [recommenders.empty]
 store = "empty"
+[recommenders.tried]
+store = "tried"
+timezone = "Pacific/Auckland"
 [recommenders.earlier]
 store = "format-1/store"
 """
 PASSWORDS = {name: os.urandom(12).hex() for name in ("admin", "shopkeeper", "outsider")}
+JWT_SECRET = os.urandom(64).hex()
 
 
 @pytest.fixture(scope="package")
@@ -39,6 +43,7 @@ def folder(tmp_path_factory):
     write_sample(folder / "data")
     stores.make_shop(folder)
     stores.make_big(folder)
+    stores.make_tried(folder)
     unpack(ARCHIVES[0], folder / "format-1")
     (folder / "itemcf.toml").write_text(CONFIG)
     return folder
@@ -56,11 +61,12 @@ def airflow(folder):
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{url}/execution/",
         "AIRFLOW__CORE__AUTH_MANAGER": "tests.explorer.auth_manager.PerDagAuthManager",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": "admin:admin,shopkeeper:viewer,outsider:viewer",
+        "AIRFLOW__API_AUTH__JWT_SECRET": JWT_SECRET,
         "PYTHONPATH": str(Path(__file__).parents[2]),
     }
     with Stack(home, folder / "itemcf.toml", port, env) as stack:
         stack.start_airflow()
-        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 5, "the DAGs to be parsed")
+        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 6, "the DAGs to be parsed")
         yield url
 
 
@@ -85,23 +91,38 @@ def admin(client):
 
 
 @pytest.fixture(scope="package")
-def browser(airflow):
-    """Chromium, logged in through Airflow's form, on a system whose theme is light."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "these tests need Chromium on PATH"
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "these tests need Chromium on PATH"
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        context = playwright.chromium.launch(executable_path=chromium).new_context(
-            viewport={"width": 1440, "height": 900}, color_scheme="light", locale="en-US"
-        )
-        page = context.new_page()
-        page.goto(f"{airflow}/")
-        page.locator("[name=username]").fill("admin")
-        page.locator("[name=password]").fill(PASSWORDS["admin"])
-        page.locator("button[type=submit]").click()
-        page.get_by_role("link", name="Dags", exact=True).wait_for()
-        page.close()
-        yield context
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def sign_in(page, user):
+    """Fills in Airflow's form, in a tab or in a frame that shows it."""
+    page.locator("[name=username]").fill(user)
+    page.locator("[name=password]").fill(PASSWORDS[user])
+    page.locator("button[type=submit]").click()
+
+
+@pytest.fixture(scope="package")
+def browser(chromium, airflow):
+    """Signed in as the administrator, on a system whose theme is light."""
+    context = chromium.new_context(viewport={"width": 1440, "height": 900}, color_scheme="light", locale="en-US")
+    page = context.new_page()
+    page.goto(f"{airflow}/")
+    sign_in(page, "admin")
+    page.get_by_role("link", name="Dags", exact=True).wait_for()
+    page.close()
+    return context
+
+
+@pytest.fixture
+def visitor(chromium):
+    """A tab of a browser that has not signed in."""
+    with chromium.new_context(color_scheme="light", locale="en-US") as context:
+        yield context.new_page()
 
 
 @pytest.fixture

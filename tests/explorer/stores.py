@@ -1,7 +1,10 @@
 """The stores that the explorer's tests look into."""
 
 import csv
+import shutil
+from datetime import date, timedelta
 
+from itemcf_tasks.store import ledger
 from tests.support import DAY, JANUARY, itemcf, random_events
 
 HTML = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
@@ -34,3 +37,27 @@ def make_big(folder):
     """64-bit ids and the id 0, with no titles and no times."""
     rows = [(BIG + user, item and BIG + item, value) for user, item, value, _ in random_events()]
     itemcf("run", write_csv(folder / "big.csv", "user item rating", rows), "--output", folder / "big")
+
+
+def make_tried(folder):
+    """By date: a damaged run, the served one, one that was rolled back, and two trials.
+
+    Two DAG runs, `first` and `second`, share the served run.
+    """
+    store = folder / "tried"
+    flags = [folder / "shop.csv", "--output", store, "--timezone", "Pacific/Auckland"]
+    for day in (6, 7, 8):
+        itemcf("run", *flags, "--as-of", f"2026-01-{day:02}")
+    itemcf("rollback", store)
+    itemcf("run", *flags, "--as-of", "2026-01-09", "--trial", "--min-rating", 4)
+    itemcf("run", *flags, "--as-of", "2026-01-10", "--trial", "--num-recommendations", 4)
+
+    served = tried(folder, 7)
+    for later_by, label in enumerate(["first", "second"], 1):
+        started = served.started + timedelta(microseconds=later_by)
+        ledger.add(str(store), served.model_copy(update={"label": label, "started": started}))
+    shutil.rmtree(store / tried(folder, 6).folder / "lookup")
+
+
+def tried(folder, day):
+    return next(entry for entry in ledger.runs(ledger.read(str(folder / "tried"))) if entry.day == date(2026, 1, day))

@@ -1,12 +1,13 @@
 import html
 import re
 from dataclasses import asdict
+from zoneinfo import ZoneInfo
 
 import pytest
 
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.store import ledger
-from tests.explorer.stores import BIG, HTML, ODD_ITEM, ODD_USER
+from tests.explorer.stores import BIG, HTML, ODD_ITEM, ODD_USER, tried
 from tests.support import itemcf
 
 pytestmark = pytest.mark.slow
@@ -47,7 +48,7 @@ def test_pages_do_without_titles_and_times(admin):
 def test_a_held_back_run_says_why_and_its_links_stay_with_it(admin, folder):
     held = ledger.read(str(folder / "shop"))[-1]
     answer = admin.get("/dags/shop/run", params={"run": held.run})
-    for part in (f"Held back: {held.reason}", "few.csv:102", "max_bad_rows 1", "split on comma"):
+    for part in ("held back", held.reason, "few.csv:102", "max_bad_rows 1", "split on comma"):
         assert part in text(answer)
     assert f'href="user?run={held.run}"' in answer.text
     assert admin.get("/dags/shop/api/user", params={"id": "u1", "run": held.run}).json()["run"] == held.run
@@ -91,3 +92,61 @@ def test_a_store_is_picked_up_as_it_fills(admin, folder):
     for day in ("2026-01-05", "2026-01-06"):
         itemcf("run", folder / "shop.csv", "--output", folder / "empty", "--as-of", day)
         assert f"Run of {day}" in text(admin.get("/dags/empty/run"))
+
+
+def test_a_pasted_id_may_have_spaces_around_it(admin):
+    for path, name, given in (("user", "id", "u1"), ("item", "id", "i3"), ("compare", "user", "u1")):
+        pasted, clean = (admin.get(f"/dags/shop/{path}", params={name: id}) for id in (f" {given}\t", given))
+        assert text(pasted) == text(clean)
+    assert "Thing 3 " in text(admin.get("/dags/shop/search", params={"q": " i3 "}))
+
+
+def test_a_damaged_run_and_a_bad_address_get_a_page(admin, folder):
+    damaged = {"run": tried(folder, 6).run, "id": "u1"}
+    for path in ("run", "user", "compare"):
+        assert "damaged" in text(admin.get(f"/dags/tried/{path}", params=damaged), 500)
+    assert "damaged" in admin.get("/dags/tried/api/user", params=damaged).json()["detail"]
+    for path, status, words in (
+        ("/dags/shop/nothing", 404, "no such page"),
+        ("/dags/shop/run/", 404, "no such page"),
+        ("/dags/nothing/run", 404, "no such recommender"),
+        ("/dags/shop/compare?other=nothing", 404, "no such run"),
+        ("/dags/big/compare", 404, "no other run"),
+        ("/dags/shop/item", 422, "id: Field required"),
+        ("/dags/shop/history?page=last", 422, "page: Input should be a valid integer"),
+    ):
+        answer = admin.get(path)
+        assert words in text(answer, status)
+        assert answer.headers["content-type"].startswith("text/html")
+
+
+def test_the_history_tells_runs_apart(admin, folder):
+    table = text(admin.get("/dags/tried/history")).split(" Runs ")[1]
+    rows = re.split(r"(?<!started) 2026-01-", table)[1:]
+    assert re.match(r"10 trial .* num_recommendations = 4 ", rows[0])
+    assert re.match(r"09 trial .* min_rating = 4.0 ", rows[1])
+    assert rows[2].startswith("08 rolled back ")
+    assert rows[3].startswith("07 served ")
+    assert "=" not in rows[3]
+
+
+def test_a_run_that_is_not_served_says_why(admin, folder):
+    for day, words in ((8, "roll"), (9, "trial")):
+        page = text(admin.get("/dags/tried/run", params={"run": tried(folder, day).run}))
+        assert words in page.split("Not served:")[1].split(" Ratings ")[0]
+    assert "Not served" not in text(admin.get("/dags/tried/run"))
+
+
+@pytest.mark.parametrize("dag_run", ["first", "second"])
+def test_a_reused_run_is_headed_with_the_dag_run_that_led_to_it(admin, folder, dag_run):
+    answer = admin.get("/dags/tried/dag-run", params={"id": dag_run}, follow_redirects=True)
+    assert f"Run of 2026-01-07 {tried(folder, 7).run} · {dag_run} 2 DAG runs share" in text(answer)
+    assert f'href="user?run={tried(folder, 7).run}&amp;dag_run={dag_run}"' in answer.text
+
+
+def test_times_are_in_the_configured_zone(admin, folder):
+    assert "Events before 2026-01-07 00:00:00 NZDT" in text(admin.get("/dags/tried/run"))
+    times = [seen.time for seen in Store(folder / "tried").run().history("u1")]
+    local_dates = [str(time.astimezone(ZoneInfo("Pacific/Auckland")).date()) for time in times]
+    assert local_dates != [str(time.date()) for time in times]
+    assert re.findall(r">(2026-01-\d\d)</td>", admin.get("/dags/tried/user?id=u1").text) == local_dates

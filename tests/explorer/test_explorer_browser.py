@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.store import ledger
-from tests.explorer.stores import HTML, ODD_ITEM, ODD_USER
+from tests.explorer.stores import HTML, ODD_ITEM, ODD_USER, tried
 
 pytestmark = pytest.mark.slow
 
@@ -91,3 +91,35 @@ def test_html_titles_and_odd_ids_stay_text(page, airflow, folder):
         check(HTML)
     page.goto(f"{shop}/run?run={held.run}")
     check("<script>")
+
+
+def test_a_trial_is_compared_with_the_served_run(page, airflow, folder):
+    store = Store(folder / "tried")
+    trial = store.run(run_id=tried(folder, 9).run)
+    page.goto(f"{airflow}/itemcf/dags/tried/user?id=u1&run={trial.published.run}")
+    page.get_by_role("link", name="Compare with another run").click()
+    expect(page.locator("#settings td").first).to_have_text("min_rating")
+    expect(page.locator("#settings tr")).to_have_count(1)
+    page.get_by_label("Item id").fill("i3")
+    page.get_by_role("button", name="Compare").click()
+
+    own, other = ([found.item for found in run.recommend("u1")] for run in (trial, store))
+    assert set(own) != set(other)
+    sides = page.locator("#recommendations ol")
+    expect(sides.first.locator("a")).to_have_text(own)
+    expect(sides.last.locator("a")).to_have_text(other)
+    expect(sides.first.locator(".unshared a")).to_have_text([item for item in own if item not in other])
+    expect(page.locator("#neighbours ol").last.locator("a")).to_have_text([one.item for one in store.similar("i3", 20)])
+
+
+def test_on_a_phone_the_tables_fit_and_the_run_stays_in_view(page, airflow, folder):
+    page.set_viewport_size({"width": 390, "height": 500})
+    held = ledger.read(str(folder / "shop"))[-1]
+    for path in ("run?", "history?", "user?id=u1&", "item?id=i1&", "search?", "compare?user=u1&item=i1&"):
+        page.goto(f"{airflow}/itemcf/dags/shop/{path}run={held.run}")
+        too_wide = "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText)"
+        assert page.locator("html, section").evaluate_all(too_wide) == [], path
+        page.evaluate("scrollTo(0, document.body.scrollHeight)")
+        expect(page.locator("header")).not_to_be_in_viewport()
+        expect(page.locator(".identity .badge")).to_be_in_viewport()
+        expect(page.locator(".identity")).to_contain_text("max_bad_rows = 1")

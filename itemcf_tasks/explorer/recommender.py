@@ -1,0 +1,106 @@
+"""A recommender's store as one request sees it, and the run that the request is about."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from itemcf_tasks.explorer.problems import Missing
+from itemcf_tasks.lookup import Run, Store
+from itemcf_tasks.store import ledger
+from itemcf_tasks.store.ledger import Entry
+
+Status = Literal["served", "published", "trial", "held back", "rolled back", "withdrawn"]
+
+_open_store = cache(Store)  # A store keeps its latest runs open.
+
+
+@dataclass(frozen=True)
+class Recommender:
+    name: str
+    store: str
+    entries: list[Entry]  # the store's ledger
+    zone: ZoneInfo
+    pinned: str | None = None  # the run that the request asks for, if not the served one
+    dag_run: str | None = None  # the DAG run through which the request came to that run
+
+    @cached_property
+    def runs(self) -> list[Entry]:
+        """One entry for each run, the oldest first."""
+        return ledger.runs(self.entries)
+
+    @cached_property
+    def served(self) -> Entry | None:
+        return ledger.served(self.entries)
+
+    @cached_property
+    def trusted(self) -> list[Entry]:
+        return ledger.trusted(self.entries)
+
+    @cached_property
+    def entry(self) -> Entry | None:
+        """The run in view. Several DAG runs can share a run, and each has an entry with its own id and date."""
+        if not self.pinned:
+            return self.served
+        own = self.made_by(self.dag_run) if self.dag_run else None
+        return own if own and own.run == self.pinned else self.find(self.pinned)
+
+    def one_for_each_date(self) -> list[Entry]:
+        """The last trusted run of each date, the oldest first."""
+        last_of_day = {entry.day: entry for entry in self.trusted}
+        return [last_of_day[day] for day in sorted(last_of_day)]
+
+    def find(self, run_id: str) -> Entry | None:
+        return next((entry for entry in self.runs if entry.run == run_id), None)
+
+    def made_by(self, dag_run: str) -> Entry | None:
+        """A cleared DAG run keeps its id, so the last of its entries counts."""
+        own = [entry for entry in self._outcomes if entry.label == dag_run]
+        return max(own, key=lambda entry: entry.started, default=None)
+
+    def dag_runs_of(self, run_id: str) -> list[str]:
+        """The DAG run that made this run, and then those that reused it."""
+        own = sorted((entry for entry in self._outcomes if entry.run == run_id), key=lambda entry: entry.started)
+        return list(dict.fromkeys(entry.label for entry in own if entry.label))
+
+    @cached_property
+    def _outcomes(self) -> list[Entry]:
+        """The entries that runs made, without those of commands such as a rollback."""
+        return [entry for entry in self.entries if entry.status in ("published", "trial", "held")]
+
+    def status(self, entry: Entry) -> Status:
+        if self.served and self.served.run == entry.run:
+            return "served"
+        if entry.status == "trial":
+            return "trial"
+        if entry.status == "held":
+            return "held back"
+        return "published" if entry in self.trusted else "rolled back"
+
+    def why_not_served(self, entry: Entry) -> str | None:
+        if self.status(entry) == "served":
+            return None
+        if self.status(entry) == "rolled back":
+            return "it was rolled back"
+        if entry.status == "trial":
+            return "it is a trial. To serve it, run it again with `publish` ticked"
+        return entry.reason and f"{entry.reason}. To publish it anyway, run it again with `force`"
+
+    def folder(self, entry: Entry) -> str:
+        return f"{self.store}/{entry.folder}"
+
+    def in_view(self) -> Entry:
+        if self.entry:
+            return self.entry
+        if self.pinned:
+            raise no_such_run()
+        raise Missing("Nothing is published yet", "Trigger the DAG. Trials and held-back runs are in the history.")
+
+    def open(self, entry: Entry | None = None) -> Run:
+        """The run of this entry, or else the run in view."""
+        run_id = (entry or self.in_view()).run
+        return _open_store(self.store).run(run_id=run_id)
+
+
+def no_such_run() -> Missing:
+    return Missing("There is no such run", "Retention may have removed it. The history lists the runs that remain.")
