@@ -1,4 +1,5 @@
-# The production shape. Run deploy/make-env once, and then: docker compose up --build --scale spark-worker=2
+# Airflow, PostgreSQL and a Spark cluster. Run deploy/make-env once, and then:
+#   docker compose up --build --scale spark-worker=2
 name: itemcf
 
 x-environment: &environment
@@ -7,7 +8,7 @@ x-environment: &environment
 
 x-image: &image
   image: itemcf:local
-  build: .
+  pull_policy: never  # The service `migrate` builds it.
   init: true
   restart: unless-stopped
   volumes:
@@ -60,6 +61,7 @@ services:
 
   migrate:
     <<: *airflow
+    build: .  # Only here, because Compose fails when several services build one tag.
     command: [airflow, db, migrate]
     restart: "no"
     depends_on:
@@ -98,10 +100,10 @@ services:
 
   spark-master:
     <<: *image
-    entrypoint: []  # the image's own waits for Airflow's database
+    entrypoint: []  # The image's own entry point waits for Airflow's database.
     environment:
       <<: *environment
-      SPARK_MASTER_OPTS: -Dspark.master.rest.enabled=false  # it takes jobs from anyone
+      SPARK_MASTER_OPTS: -Dspark.master.rest.enabled=false  # That port would take jobs from anyone.
     command: [spark-class, org.apache.spark.deploy.master.Master, --host, spark-master, --port, "7077", --webui-port, "8090"]
     ports:
       - 127.0.0.1:8090:8090
@@ -113,7 +115,16 @@ services:
     <<: *image
     entrypoint: []
     environment: *environment
-    command: [spark-class, org.apache.spark.deploy.worker.Worker, --webui-port, "8091", --work-dir, /tmp/spark-work, "spark://spark-master:7077"]
+    command:
+      - spark-class
+      - org.apache.spark.deploy.worker.Worker
+      - --cores  # Otherwise each worker would offer every core of the host.
+      - ${SPARK_WORKER_CORES:-2}
+      - --webui-port
+      - "8091"
+      - --work-dir
+      - /tmp/spark-work
+      - spark://spark-master:7077
     depends_on:
       spark-master: {condition: service_healthy}
     healthcheck:
