@@ -17,6 +17,8 @@ import pytest
 from pyarrow import fs
 
 from itemcf_tasks.orchestration.processes import Services, free_port, is_alive, is_listening
+from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings import make_settings
 
 ENV = os.environ | {
     "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"],
@@ -57,7 +59,7 @@ def postgres(logs):
 
 
 @contextmanager
-def s3(folder):
+def s3(folder, metrics_port=0):
     """Yields the environment that leads to an S3 server, which has one bucket, called `bucket`."""
     weed = os.path.abspath(program("weed", ".tools/bin"))
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,6 +70,8 @@ def s3(folder):
         "ip": "127.0.0.1",
         "master.telemetry": "false",
         "master.volumeSizeLimitMB": 64,
+        "metricsIp": "127.0.0.1",
+        "metricsPort": metrics_port,
         "volume.max": 50,
         "s3": "true",
         "s3.config": folder / "s3.json",
@@ -94,13 +98,14 @@ def s3(folder):
 
 
 @contextmanager
-def spark_cluster(logs, workers):
+def spark_cluster(logs, workers, extra_env=None):
     """Yields a standalone master's URL, and its services. Each worker has one core."""
     port, ui = free_port(), free_port()
     env = ENV | {
         "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
         "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1",
     }
+    env |= extra_env or {}
     url, deploy = f"spark://127.0.0.1:{port}", "org.apache.spark.deploy"
     with Services(logs) as services:
         where = ["--host", "127.0.0.1", "--webui-port"]
@@ -152,6 +157,29 @@ class Airflow:
 
     def log(self, run, task, attempt=1):
         return json.dumps(self.call("GET", f"dagRuns/{run}/taskInstances/{task}/logs/{attempt}"))
+
+
+def needed_jobs(**settings):
+    """The jobs that a DAG run with these settings does not skip."""
+    return {name for name, job in JOBS.items() if job.is_needed(make_settings(settings))}
+
+
+@contextmanager
+def browser(url, password):
+    """Yields a Chromium tab that is logged in to Airflow."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program("chromium"))
+        page = chromium.new_page(viewport={"width": 1440, "height": 900}, locale="en-US")
+        page.set_default_timeout(60_000)
+        page.goto(url)
+        page.locator("[name=username]").fill("admin")
+        page.locator("[name=password]").fill(password)
+        page.locator("button[type=submit]").click()
+        page.get_by_role("link", name="Dags", exact=True).wait_for()
+        yield page
 
 
 def family(pid):

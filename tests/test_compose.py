@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from itemcf_tasks.orchestration.processes import Services, free_port
+from itemcf_tasks.settings import config
 from tests import servers
 from tests.support import assert_same, random_events, run, table, write
 
@@ -40,6 +41,11 @@ def test_the_file_is_valid_and_closed(project, tmp_path):
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", [])} == {"127.0.0.1"}
     assert {service["image"] for name, service in services.items() if name != "postgres"} == {"itemcf:local"}
     assert {name for name, service in services.items() if "healthcheck" not in service} == {"migrate"}
+    assert [name for name, service in services.items() if "build" in service] == ["migrate"]
+    assert {service["pull_policy"] for name, service in services.items() if name != "postgres"} == {"never"}
+    worker = services["spark-worker"]["command"]
+    cores_of_two_workers = 2 * int(worker[worker.index("--cores") + 1])
+    assert config.load(tmp_path / "deploy/itemcf.toml")["itemcf"].spark.conf["spark.cores.max"] < cores_of_two_workers
     assert not {"ports", "container_name"} & services["spark-worker"].keys()  # either would stop it from scaling
 
 
@@ -61,8 +67,9 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
             own = {key: here(value) for key, value in services[name].get("environment", {}).items()}
             return list(map(here, words)), servers.ENV | own | {"AIRFLOW_HOME": str(tmp_path / "airflow")}
 
-        services, config = json.loads(project)["services"], tmp_path / "deploy/itemcf.toml"
-        config.write_text(here(config.read_text()))
+        services = json.loads(project)["services"]
+        config_file = tmp_path / "deploy/itemcf.toml"
+        config_file.write_text(here(config_file.read_text()))
         running.run("migrate", *process("migrate", services["migrate"]["command"]))
         for name in ("spark-master", "spark-worker", "api-server", "dag-processor", "scheduler"):
             running.start(name, *process(name, services[name]["command"]))
@@ -78,5 +85,5 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
         airflow.call("PATCH", "", is_paused=False)
         running.wait_until(lambda: airflow.call("GET", "dagRuns")["dag_runs"], "the nightly run")
         assert airflow.finished(airflow.call("GET", "dagRuns")["dag_runs"][0]["dag_run_id"], 900) == "success"
-    assert len(list((tmp_path / "spark-work").iterdir())) == 12  # an application for each job but itemFiltering
+    assert len(list((tmp_path / "spark-work").iterdir())) == len(servers.needed_jobs())  # Each is a Spark application.
     assert_same(table(tmp_path / "shared/store"), table(run(tmp_path, random_events())))

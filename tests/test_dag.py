@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -13,7 +14,9 @@ from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import free_port
 from itemcf_tasks.orchestration.stack import AIRFLOW, Stack, shipped
 from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.settings import Settings, make_settings
 from itemcf_tasks.settings.config import Deployment
+from tests import servers
 from tests.support import MAHOUT_SUM, assert_same, random_events, run, table, write
 
 DAG_FILE = str(shipped("dags") / "itemcf_dag.py")
@@ -59,23 +62,77 @@ def test_parsing_the_dag_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize(
-    ("conf", "is_trial"),
+    ("conf", "changes"),
     [
-        ({}, False),
-        ({"engine": "embedded", "as_of": "2026-01-05", "end_phase": 1, "input": "a.csv", "fill": "trending"}, False),
-        ({"numRecommendations": 3}, True),
-        ({"filter_file": "a.csv"}, True),
-        ({"input": "."}, True),
+        ({}, []),
+        ({"engine": "embedded", "as_of": "2026-01-05", "end_phase": 1, "input": "a.csv", "fill": "trending"}, []),
+        ({"numRecommendations": 3}, ["num_recommendations"]),
+        ({"filter_file": "a.csv"}, ["filter_file"]),
+        ({"settings": "max_bad_rows = 5\n\n  end-phase=2"}, ["max_bad_rows"]),
+        ({"input": "."}, ["input"]),
     ],
 )
-def test_a_form_that_changes_input_or_settings_makes_a_trial(deployment, tmp_path, conf, is_trial):
+def test_a_form_that_changes_input_or_settings_makes_a_trial(deployment, tmp_path, conf, changes):
     (tmp_path / "data/linked/b.csv").unlink()
-    assert read_form(deployment, **conf)[2] == is_trial
+    trigger = read_form(deployment, **conf)
+    assert (trigger.changes, trigger.is_trial) == (changes, bool(changes))
+    assert not read_form(deployment, **conf, publish=True).is_trial
 
 
 def test_the_forms_defaults_do_not_override_the_chosen_profile(deployment):
-    settings = read_form(deployment, profile="mahout", max_prefs_per_user=None)[1]
+    settings = read_form(deployment, profile="mahout", max_prefs_per_user=None).settings
     assert (settings.scoring, settings.max_prefs_per_user, settings.fill) == ("mean", 10, "none")
+
+
+def test_an_untouched_form_follows_a_later_edit_of_the_configuration(deployment):
+    from itemcf_tasks.orchestration import form
+
+    posted = {name: field.value for name, field in form.form_fields(deployment).items()}
+    edits = {"num_recommendations": 3, "similarity_classname": "SIMILARITY_COSINE", "max_bad_rows": 1}
+    trigger = form.read_form(deployment.model_copy(update={"settings": edits, "engine": "embedded"}), posted)
+    assert (trigger.settings, trigger.engine, trigger.is_trial) == (make_settings(edits), "embedded", False)
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "value"),
+    [
+        ("", "header", True),
+        ("header = false", "header", False),
+        ("header =", "header", None),
+        ("user_column = 007", "user_column", "007"),
+        ('time_format = "%d/%m/%Y "', "time_format", "%d/%m/%Y "),
+        ("event_weights = view=1,buy=5", "event_weights", {"view": 1, "buy": 5}),
+        ("event_weights = { view = 1, buy = 5 }", "event_weights", {"view": 1, "buy": 5}),
+    ],
+)
+def test_the_field_settings_takes_a_flags_text_or_toml_or_nothing(deployment, line, name, value):
+    configured = deployment.model_copy(update={"settings": {"header": True}})
+    assert getattr(read_form(configured, settings=line).settings, name) == value
+
+
+def test_any_setting_can_be_given_a_field_that_starts_empty(deployment, monkeypatch):
+    from itemcf_tasks.orchestration import form
+
+    monkeypatch.setattr(form, "SHOWN_SETTINGS", tuple(Settings.model_fields))
+    fields = form.form_fields(deployment)
+    assert all(fields[name].resolve() is None for name in Settings.model_fields)
+    assert fields["header"].schema["enum"] == ["true", "false", None]
+    assert read_form(deployment).changes == []
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("skip it with --max-bad-rows 1", "skip it with `max_bad_rows = 1`. After you fix the input or the config"),
+        ("give --header true or --header false.", "give `header = true` or `header = false`. After"),
+        ("the value '--window' is odd", "the value '--window' is odd. After you fix the cause, clear readRatings"),
+        ("give --force", "give `force`. To do so, trigger a new run with `force` ticked"),
+    ],
+)
+def test_a_message_names_the_forms_fields_and_the_task_to_clear(message, expected):
+    from itemcf_tasks.orchestration.messages import explain_failure
+
+    assert explain_failure(message).replace("\n", " ").startswith(expected)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +140,11 @@ def test_the_forms_defaults_do_not_override_the_chosen_profile(deployment):
     [
         ({"numRecomendations": 3}, "did you mean 'num_recommendations'"),
         ({"num_recommendations": 0}, "num_recommendations cannot be 0"),
+        ({"settings": "max_bad_rows 5"}, "as `name = value`"),
+        ({"settings": "window = [1"}, "not valid TOML"),
+        ({"settings": "num_recommendations = 2", "num_recommendations": 3}, "given twice"),
+        ({"settings": "temp_dir = /tmp"}, "cannot be set by a trigger"),
+        ({"settings": "catalog = ../secret.csv"}, "must lie under the data folder"),
         ({"publish": "false"}, "must be true or false"),
         ({"similarityClassname": "os.system"}, "not among the deployment's"),
         *(
@@ -135,7 +197,10 @@ class FailsOnce(Cosine):
 
 
 @pytest.mark.slow
-def test_the_dag_on_spark_submit_retries_one_task_and_equals_embedded(tmp_path, java):
+def test_the_dag_on_the_machines_own_spark_3_5_retries_one_task_and_equals_embedded(tmp_path, java):
+    if "ITEMCF_TEST_SPARK_HOME" not in os.environ:
+        pytest.skip("set ITEMCF_TEST_SPARK_HOME to an installation of Spark 3.5, as .ci/run does")
+    spark_programs = os.environ["ITEMCF_TEST_SPARK_HOME"] + "/bin"
     pairs = write(tmp_path / "pairs.csv", [(user, 30) for user in range(60)])
     expected = run(tmp_path, random_events(), *MAHOUT_SUM, "-f", pairs, name="ratings")
     (tmp_path / "flaky.py").write_text(FLAKY.format(mark=str(tmp_path / "failed")))
@@ -145,6 +210,7 @@ def test_the_dag_on_spark_submit_retries_one_task_and_equals_embedded(tmp_path, 
     )
     env = {
         "AIRFLOW_CONN_ITEMCF_SPARK": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+        "PATH": os.pathsep.join([os.path.dirname(sys.executable), spark_programs, os.environ["PATH"]]),
         "PYTHONPATH": os.pathsep.join([str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]),
     }
     with Stack(tmp_path / "airflow", tmp_path / "itemcf.toml", free_port(), env) as stack:
@@ -154,8 +220,11 @@ def test_the_dag_on_spark_submit_retries_one_task_and_equals_embedded(tmp_path, 
         values = [
             json.loads(value) for (value,) in stack.query("SELECT value || '' FROM xcom_v2 WHERE key = 'return_value'")
         ]
-    assert tries == dict.fromkeys(JOBS, 1) | {"normsAndTranspose": 2}
-    assert (stack.logs / "dag.log").read_text().count("Spark-Submit cmd") == len(JOBS) + 1
-    assert len(list((tmp_path / "store/work").glob("*/*/*/manifest.json"))) == len(JOBS) - 1
-    assert len(values) == len(JOBS) and all(len(json.dumps(value)) < 2000 for value in values)
+    jobs = servers.needed_jobs(profile="mahout", scoring="sum", filter_file="pairs.csv")
+    assert tries == dict.fromkeys(jobs, 1) | {"normsAndTranspose": 2}
+    log = (stack.logs / "dag.log").read_text()
+    assert log.count("Spark-Submit cmd") == len(jobs) + 1
+    assert set(re.findall(r"Running Spark version (\d+\.\d+)", log)) == {"3.5"}
+    assert len(list((tmp_path / "store/work").glob("*/*/*/manifest.json"))) == len(jobs) - 1
+    assert len(values) == len(jobs) and all(len(json.dumps(value)) < 2000 for value in values)
     assert_same(table(tmp_path / "store"), table(expected))

@@ -10,6 +10,8 @@ import pytest
 from itemcf_tasks.engines import limits, open_engine
 from itemcf_tasks.engines.java import default_conf
 from itemcf_tasks.errors import ItemcfError
+from tests import servers
+from tests.support import ITEMCF, random_events, write
 
 GB = 2**30
 
@@ -56,6 +58,15 @@ def test_a_spark_that_the_engine_started_is_stopped_and_leaves_no_trace(java):
         print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
     """)
     assert printed.splitlines() == ["[1] local[1]", "None None", "True"]
+
+
+@pytest.mark.slow
+def test_a_run_that_gets_no_executors_says_so(tmp_path, java):
+    ratings = write(tmp_path / "ratings.csv", random_events())
+    with servers.spark_cluster(tmp_path, workers=0) as (master, services):
+        services.start("run", [*ITEMCF, "run", ratings, "--output", "store", "--master", master], servers.ENV)
+        log = tmp_path / "run.log"
+        services.wait_until(lambda: "has not accepted any resources" in log.read_text(), "Spark's warning")
 
 
 def test_a_spark_home_of_another_version_is_named(tmp_path, monkeypatch):

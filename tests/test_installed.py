@@ -12,7 +12,6 @@ import pytest
 
 from itemcf_tasks.orchestration.processes import Services, free_port
 from itemcf_tasks.orchestration.sample import write_sample
-from itemcf_tasks.pipeline.graph import JOBS
 from tests import servers
 from tests.test_manual import ROOT, commands
 
@@ -60,7 +59,7 @@ def install(folder, clone, requirement):
 
 def assert_demo_ran(printed, engine):
     assert f"on a synthetic sample, on {engine}" in printed and "because they liked" in printed
-    assert set(re.findall(r"(\w+) +success", printed)) == JOBS.keys() - {"itemFiltering"}
+    assert set(re.findall(r"(\w+) +success", printed)) == servers.needed_jobs(catalog="titles.csv")
 
 
 def test_the_readmes_commands_in_a_clean_clone(clone, tmp_path, java):

@@ -4,13 +4,15 @@ import json
 import os
 import signal
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 import psutil
 import psycopg
 import pytest
+from playwright.sync_api import expect
 
 from itemcf_tasks.orchestration.processes import free_port
-from itemcf_tasks.orchestration.stack import Stack
+from itemcf_tasks.orchestration.stack import Stack, shipped
 from tests import servers
 from tests.support import DAY, JANUARY, assert_same, random_events, run, runs, table, write
 
@@ -33,6 +35,10 @@ export.connection = "results"
 input = "data/untimed.csv"
 store = "untimed"
 schedule = "0 {HOUR} * * *"
+
+[recommenders.form]
+input = "data/form.csv"
+store = "form"
 
 [recommenders.stuck]
 input = "data/ratings.csv"
@@ -75,7 +81,7 @@ def stack(home, java):
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "true",
             "AIRFLOW_CONN_RESULTS": json.dumps(results | {"password": PASSWORD}),
             "AIRFLOW_CONN_SUBMIT": json.dumps({"conn_type": "spark", "host": "local[1]"}),
-            "PYTHONPATH": str(home),
+            "PYTHONPATH": os.pathsep.join([str(home), str(shipped("dags").parent)]),
         }
         with Stack(home / "airflow", home / "itemcf.toml", free_port(), env) as stack:
             stack.results = f"postgresql://airflow@127.0.0.1:{port}/postgres"
@@ -213,6 +219,69 @@ def test_a_task_that_times_out_or_is_killed_leaves_no_process(stack, home):
         if not is_killed:
             assert "Timeout" in airflow.log(stuck, "normsAndTranspose")
             airflow.call("POST", "clearTaskInstances", dag_run_id=stuck, dry_run=False)
+
+
+@pytest.fixture(scope="module")
+def page(stack):
+    with servers.browser(stack.url, stack.password) as page:
+        yield page
+
+
+def open_form(page, stack):
+    page.goto(f"{stack.url}/dags/form")
+    page.get_by_test_id("trigger-dag-button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("(as configured)")
+
+
+def submit_form(page):
+    """Returns the new run's id."""
+    page.get_by_test_id("trigger-dag-submit").click()
+    page.wait_for_url("**/runs/*")
+    return unquote(page.url.rpartition("/")[2])
+
+
+def test_the_form_is_short_and_a_mistake_in_it_is_shown_on_the_runs_page(stack, page):
+    airflow = connect(stack, "form")
+    airflow.call("PATCH", "", is_paused=False)
+    open_form(page, stack)
+    assert page.get_by_test_id("config-form").bounding_box()["height"] < 1300
+    page.locator("[name=element_num_recommendations]").fill("2.5")
+    assert airflow.finished(submit_form(page)) == "failed"
+    page.reload()
+    expect(page.get_by_text("num_recommendations cannot be 2.5")).to_be_visible()
+
+
+def test_from_a_bad_row_to_a_served_run_in_the_browser(stack, page, home):
+    airflow = connect(stack, "form")
+    write(home / "data/form.csv", [*EVENTS, (1, 2, "{{five}}", JANUARY)])
+    open_form(page, stack)
+    failed = submit_form(page)
+    assert airflow.finished(failed) == "failed"
+    page.reload()
+    expect(page.get_by_text("line 3001: the value '{{five}}'")).to_be_visible()
+    page.goto(f"{stack.url}/dags/form/runs/{failed}/tasks/readRatings")
+    cause = page.get_by_test_id("virtualized-list").get_by_text("line 3001").first
+    expect(cause).to_be_in_viewport()
+    expect(cause).to_contain_text("`max_bad_rows")
+    expect(cause).to_contain_text("clear readRatings with its downstream tasks")
+    expect(cause).not_to_contain_text("--max")
+
+    # One piece of advice is to trigger again with the setting, which makes a trial.
+    open_form(page, stack)
+    page.locator("[name=element_settings]").fill("max_bad_rows = 1")
+    trial = submit_form(page)
+    assert airflow.finished(trial) == "success"
+    page.reload()
+    expect(page.get_by_text("is not served, because the form changed `max_bad_rows`").first).to_be_in_viewport()
+
+    # The other is to edit the configuration and clear the task. The values that the form posted must not undo the edit.
+    edited = CONFIG.replace("[recommenders.form]", "[recommenders.form]\nmax_bad_rows = 1\nnum_recommendations = 2")
+    (home / "itemcf.toml").write_text(edited)
+    clear = {"task_ids": ["readRatings"], "include_downstream": True, "only_failed": False, "dry_run": False}
+    airflow.call("POST", "clearTaskInstances", dag_run_id=failed, **clear)
+    assert airflow.finished(failed) == "success"
+    assert max(row[3] for row in table(home / "form")) == 2
+    assert not airflow.tasks(failed)["readRatings"]["rendered_map_index"]
 
 
 def test_no_secret_is_in_a_log_or_in_the_store(stack, home):

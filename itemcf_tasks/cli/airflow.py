@@ -19,7 +19,7 @@ from itemcf_tasks.orchestration.sample import write_sample
 from itemcf_tasks.orchestration.stack import AIRFLOW, USER, Stack
 from itemcf_tasks.settings import config
 from itemcf_tasks.settings.config import absolute
-from itemcf_tasks.settings.inputs import normalise
+from itemcf_tasks.settings.inputs import normalise, split_type
 
 NIGHTLY = "0 2 * * *"
 FINISHED_TASKS = """
@@ -174,8 +174,8 @@ def _write_config(path: Path, inputs: list[str], engine: str, **more: Any) -> No
         write_sample(path.parent / "data")
         keys["input"] = ["data/ratings.csv"]
         keys["settings"] = {"catalog": "data/titles.csv", "min_rating": 3.5}
-    elif "://" not in inputs[0]:
-        keys["data_folder"] = _folder_around(inputs[0])
+    elif split_type(inputs[0]).place.startswith("/"):
+        keys["data_folder"] = _folder_around(split_type(inputs[0]).place)
     path.write_text(tomli_w.dumps(keys))
 
 

@@ -9,13 +9,16 @@ from airflow.sdk import DAG, CronTriggerTimetable
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.form import form_fields
+from itemcf_tasks.orchestration.messages import LABEL_TEMPLATE
 from itemcf_tasks.settings import config, make_settings
 from itemcf_tasks.settings.config import Deployment
 
 ABOUT = """Item-based collaborative filtering, one task for each of Mahout's jobs.
 
-A run uses the events before 00:00 on its date. If the form changes the input or a setting, the run is a **trial**:
-it can be inspected in the explorer, and replaces what is served only if `publish` is ticked.
+A run uses the events before 00:00 on its date. Empty fields in the trigger form keep their configured values.
+
+If the form changes the input or a setting, the run is a **trial**. You can inspect it in the explorer, but it is not
+served unless `publish` is ticked. A run's list of tasks says why it failed or is not served.
 """
 
 
@@ -49,6 +52,7 @@ def new_dag(deployment: Deployment) -> DAG:
         params=form_fields(deployment),
         tags=["itemcf"],
         default_args={
+            "map_index_template": LABEL_TEMPLATE,
             "retries": deployment.retries,
             "retry_delay": timedelta(seconds=deployment.retry_delay),
             "retry_exponential_backoff": 2,

@@ -1,10 +1,16 @@
 """The trigger form, and the request that a filled-in form stands for.
 
-Whoever may trigger gains nothing else by it: no code to run, no place to write, no file outside the data folder.
+Airflow posts every field of the form and keeps the values with the run. So each field starts empty, which means "as
+configured", and only what a person typed overrides the configuration.
+
+Being allowed to trigger a run gives no other power: no code to run, no place to write, and no file outside the data
+folder to read.
 """
 
 import os
+import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,8 +19,8 @@ from airflow.sdk import Param
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import (
-    MAHOUT_PROFILE,
     MEASURES,
+    OPERATIONAL,
     SIDE_FILES,
     Settings,
     make_settings,
@@ -23,125 +29,184 @@ from itemcf_tasks.settings import (
 )
 from itemcf_tasks.settings.config import Deployment, absolute
 
-RUN_FIELDS = ("input", "as_of", "engine", "publish", "force")
-DEPLOYMENT_ONLY = (
-    "store",
-    "output",
-    "temp_dir",
-    "output_path_for_similarity_matrix",
-    "memory",
-    "keep_work",
-    "retention",
-)
-_LIMITS = ("minimum", "maximum", "exclusiveMinimum")
+# These settings have a field of their own. Airflow cannot fold a form, so all the others share the field `settings`.
+SHOWN_SETTINGS = ("num_recommendations", "similarity_classname")
+RUN_FIELDS = ("as_of", "input", "settings", "publish", "force", "engine")
+PHASES = ("start_phase", "end_phase")
+DEPLOYMENT_ONLY = ("store", "output", "memory", "threads", *(name for name in OPERATIONAL if name not in PHASES))
+ENGINES = ("spark", "embedded")
+
+_DEFAULT = object()  # Stands for `name =`, which drops the configured value.
 
 
-def form_fields(deployment: Deployment) -> dict[str, Any]:
-    def run_field(default: Any, description: str, **schema: Any) -> Param:
-        return Param(default, description=description, section="Run", **schema)
+@dataclass(frozen=True, kw_only=True)
+class Trigger:
+    """What a run is asked to do: the configuration, with the form's values laid over it."""
 
-    fields = {
-        "input": run_field(
-            None,
-            "Other ratings than the configured ones: a file, folder or glob in the data folder.",
-            type=["string", "null"],
+    input: list[str]
+    settings: Settings
+    as_of: str | None
+    engine: str
+    publish: bool
+    force: bool
+    changes: list[str]  # The names of the input and the settings that differ from the configured ones.
+
+    @property
+    def is_trial(self) -> bool:
+        return bool(self.changes) and not self.publish
+
+
+def form_fields(deployment: Deployment) -> dict[str, Param]:
+    text = ["string", "null"]
+    return {
+        "as_of": Param(None, "Use the events before this date.", type=text, format="date"),
+        "input": Param(None, "Other ratings: a file, folder or glob in the data folder.", type=text),
+        **{name: _setting_field(name, deployment) for name in SHOWN_SETTINGS},
+        "settings": Param(None, "Any others, one to a line: max_bad_rows = 5", type=text, format="multiline"),
+        "publish": Param(
+            False, "Without this, other input or settings make a trial, which is not served.", type="boolean"
         ),
-        "as_of": run_field(
-            None, "Use events before this date, not before the run's own.", type=["string", "null"], format="date"
-        ),
-        "engine": run_field(
-            deployment.engine or "spark", "Where the jobs run.", type="string", enum=["spark", "embedded"]
-        ),
-        "publish": run_field(
-            False, "Serve this run even though the form changes its input or settings.", type="boolean"
-        ),
-        "force": run_field(
-            False, "Publish even if the run is empty, or under half the size of the last.", type="boolean"
-        ),
+        "force": Param(False, "Publish even if the run would be held back.", type="boolean"),
+        "engine": _choice_field(f"Configured: {deployment.engine or 'spark'}.", list(ENGINES)),
     }
-    current = make_settings(deployment.settings)
-    for name, schema in Settings.model_json_schema()["properties"].items():
-        if name not in DEPLOYMENT_ONLY:
-            fields[name] = _setting_field(name, schema, getattr(current, name), _measures(deployment))
-    return fields
 
 
-def _setting_field(name: str, schema: dict[str, Any], value: Any, measures: list[str]) -> Param:
-    own, description = schema.get("anyOf", [schema])[0], schema["description"]
-    kind, choices = own["type"], measures if name == "similarity_classname" else own.get("enum")
-    if name == "event_weights":
-        kind, value = "string", value and ",".join(f"{event}={weight}" for event, weight in value.items())
-    if name in MAHOUT_PROFILE or name in SIDE_FILES:  # the form posts every field, which would override the profile
-        description += " Empty keeps the configured" + (
-            " file." if name in SIDE_FILES else f" or the profile's value (now {value})."
-        )
-        value = None
-    extra = {limit: own[limit] for limit in _LIMITS if limit in own and abs(own[limit]) < 2**31}
-    is_optional = value is None or "anyOf" in schema
-    extra |= {"enum": [*choices, None] if is_optional else choices} if choices else {}
-    extra |= {"values_display": {"null": "(as configured)"}} if choices and is_optional else {}
-    return Param(value, description, type=[kind, "null"] if is_optional else kind, section=schema["section"], **extra)
+def _setting_field(name: str, deployment: Deployment) -> Param:
+    """An empty field for a setting. What is neither a choice nor a number is typed as on the command line."""
+    schema = Settings.model_json_schema()["properties"][name]
+    when_set = schema.get("anyOf", [schema])[0]
+    configured = getattr(make_settings(deployment.settings), name)
+    description = f"Configured: {'none' if configured is None else configured}."
+
+    choices = _measures(deployment) if name == "similarity_classname" else when_set.get("enum")
+    if when_set.get("type") == "boolean":
+        choices = ["true", "false"]  # A switch could not go back to empty.
+    if choices:
+        return _choice_field(description, choices)
+    if when_set.get("type") in ("integer", "number"):
+        # Airflow would report a broken limit at the top of the dialog, out of view. So the first task checks them.
+        return Param(None, description, type=["number", "null"])
+    return Param(None, description, type=["string", "null"])
+
+
+def _choice_field(description: str, choices: list[str]) -> Param:
+    shown = {"null": "(as configured)"}
+    return Param(None, description, type=["string", "null"], enum=[*choices, None], values_display=shown)
 
 
 def _measures(deployment: Deployment) -> list[str]:
-    return list(
-        dict.fromkeys([*MEASURES, *deployment.measures, make_settings(deployment.settings).similarity_classname])
+    configured = make_settings(deployment.settings).similarity_classname
+    return list(dict.fromkeys([*MEASURES, *deployment.measures, configured]))
+
+
+def read_form(deployment: Deployment, posted: Mapping[str, Any]) -> Trigger:
+    """`posted` is the run's conf. Through Airflow's API it may hold any key, and so any setting by its name."""
+    given = {name: value for name, value in posted.items() if value not in (None, "")}
+    fields = {name: given.pop(name, None) for name in RUN_FIELDS}
+    if fields["engine"] not in (*ENGINES, None):
+        raise ItemcfError(f"engine must be spark or embedded, not {fields['engine']!r}")
+    for name in ("publish", "force"):
+        if not isinstance(fields[name], bool | None):
+            raise ItemcfError(f"{name} must be true or false")
+
+    inputs = [_in_data_folder(deployment, "input", fields["input"])] if fields["input"] else deployment.input
+    if not inputs:
+        raise ItemcfError("input is empty: name a file in the data folder, or set `input` in the configuration")
+    settings = _overridden(deployment, [*given.items(), *_setting_lines(fields["settings"] or "")])
+
+    changes = ["input"] if inputs != deployment.input else []
+    for name, configured in make_settings(deployment.settings):
+        if name not in PHASES and getattr(settings, name) != configured:
+            changes.append(name)
+    return Trigger(
+        input=inputs,
+        settings=settings,
+        as_of=fields["as_of"],
+        engine=fields["engine"] or deployment.engine or "spark",
+        publish=bool(fields["publish"]),
+        force=bool(fields["force"]),
+        changes=changes,
     )
 
 
-def read_form(deployment: Deployment, posted: Mapping[str, Any]) -> tuple[dict[str, Any], Settings, bool]:
-    """The run's own fields, its settings, and whether it departs from the deployment. Airflow lets any key in."""
-    defaults = {name: field.value for name, field in form_fields(deployment).items()}
-    changed: dict[str, Any] = {}
-    for given, value in posted.items():
-        name, value = setting_name(given), None if value == "" else value
+def _setting_lines(text: Any) -> list[tuple[str, Any]]:
+    """The `name = value` lines of the field `settings`. A value is written as in TOML, or as on the command line."""
+    if not isinstance(text, str):
+        raise ItemcfError("settings must be text, with one `name = value` on each line")
+    pairs: list[tuple[str, Any]] = []
+    for line in filter(str.strip, text.splitlines()):
+        name, equals, value = (part.strip() for part in line.partition("="))
+        if not equals:
+            raise ItemcfError(f"in the field `settings`, write {line!r} as `name = value`")
+        if not value.startswith(('"', "'", "[", "{")):
+            pairs.append((name, value or _DEFAULT))
+            continue
+        try:
+            pairs.append((name, tomllib.loads(f"value = {value}")["value"]))
+        except tomllib.TOMLDecodeError:
+            raise ItemcfError(f"in the field `settings`, the value of {name} is not valid TOML: {value}") from None
+    return pairs
+
+
+def _overridden(deployment: Deployment, overrides: list[tuple[str, Any]]) -> Settings:
+    values = {setting_name(name): value for name, value in deployment.settings.items()}
+    seen = set()
+    for spelling, value in overrides:
+        name = setting_name(spelling)
         if name in DEPLOYMENT_ONLY:
-            raise ItemcfError(f"{given} cannot be set by a trigger: put it in the deployment's configuration")
-        if name not in defaults:
-            raise ItemcfError(unknown_name(given, defaults))
-        if value != defaults[name]:
-            changed[name] = _in_data_folder(deployment, name, value) if name in ("input", *SIDE_FILES) else value
-    own = {name: changed.pop(name, defaults[name]) for name in RUN_FIELDS}
-    if own["engine"] not in ("spark", "embedded") or not all(isinstance(own[n], bool) for n in ("publish", "force")):
-        raise ItemcfError("engine must be spark or embedded, and publish and force must be true or false")
-    settings, configured = make_settings(deployment.settings, changed), make_settings(deployment.settings)
+            raise ItemcfError(f"{spelling} cannot be set by a trigger: put it in the configuration file")
+        if name not in Settings.model_fields:
+            raise ItemcfError(unknown_name(spelling, [*Settings.model_fields, *RUN_FIELDS]))
+        if name in seen:
+            raise ItemcfError(f"{name} is given twice")
+        seen.add(name)
+        if value is _DEFAULT:
+            values.pop(name, None)
+        elif name in SIDE_FILES:
+            values[name] = _in_data_folder(deployment, name, value)
+        else:
+            values[name] = value
+
+    settings = make_settings(values)
     if settings.similarity_classname not in _measures(deployment):
         raise ItemcfError(
             f"similarity_classname {settings.similarity_classname!r} is not among the deployment's `measures`"
         )
-    own["input"] = [own["input"]] if own["input"] else deployment.input
-    if not own["input"]:
-        raise ItemcfError("input is empty: name a file in the data folder, or set `input` in the configuration")
-    phases = {"start_phase", "end_phase"}
-    is_changed = own["input"] != deployment.input or settings.model_dump(exclude=phases) != configured.model_dump(
-        exclude=phases
-    )
-    return own, settings, is_changed
+    return settings
 
 
 def _in_data_folder(deployment: Deployment, name: str, path: Any) -> str:
+    """The path made absolute, provided that every file that it names is inside the data folder."""
     from itemcf_tasks.ratings import sources
 
-    if not (folder := deployment.data_folder):
-        raise ItemcfError(f"{name} names a file, which needs a `data_folder` in the deployment's configuration")
+    folder = deployment.data_folder
+    if not folder:
+        raise ItemcfError(f"{name} names a file, which needs a `data_folder` in the configuration")
     outside = ItemcfError(f"{name} must lie under the data folder {folder}, and {path!r} does not")
     if not isinstance(path, str) or ".." in path.split("/"):
         raise outside
-    path = absolute(path if path.startswith("/") or "://" in path else f"{folder}/{path}")
-    if not f"{path}/".startswith(f"{folder}/") or ("://" in path and any(mark in path for mark in "{%\\")):
-        raise outside  # Hadoop expands braces and escapes, which could spell `..`
-    for source in sources.find([path]) if "://" not in path else []:
+    is_absolute = path.startswith("/") or "://" in path
+    path = absolute(path if is_absolute else f"{folder}/{path}")
+    if not f"{path}/".startswith(f"{folder}/"):
+        raise outside
+    if "://" in path:
+        # Hadoop expands braces and escapes, which could spell `..`.
+        if any(character in path for character in "{%\\"):
+            raise outside
+        return path
+    for source in sources.find([path]):
         if not os.path.realpath(source.uri).startswith(os.path.join(os.path.realpath(folder), "")):
             raise outside
     return path
 
 
 def run_date(as_of: str | None, moment: datetime, run_type: str, zone: str) -> tuple[date, bool]:
-    """The date of the cut-off, and whether that is merely tonight's, so that input without times will do."""
+    """The date of the run's cut-off, and whether it is just tonight's run, for which input without times will do."""
     if as_of:
         try:
             return date.fromisoformat(as_of), False
         except (ValueError, TypeError):
             raise ItemcfError(f"as_of cannot be {as_of!r}: use a date such as 2026-03-31") from None
-    day, today = moment.astimezone(ZoneInfo(zone)).date(), datetime.now(ZoneInfo(zone)).date()
+    day = moment.astimezone(ZoneInfo(zone)).date()
+    today = datetime.now(ZoneInfo(zone)).date()
     return day, run_type == "scheduled" or (run_type != "backfill" and day >= today)

@@ -1,152 +1,209 @@
-"""The tasks. Whatever needs Arrow, Numba or pyspark is imported only when a task runs."""
+"""The DAG's tasks. Whatever needs Arrow, Numba or pyspark is imported only when a task runs."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlencode
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import Asset, BaseHook, BaseOperator
+from airflow.sdk import Asset, BaseHook, BaseOperator, Connection
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
 
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.engines.java import default_conf, require_java
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.orchestration.form import read_form, run_date
+from itemcf_tasks.orchestration import messages
+from itemcf_tasks.orchestration.connections import database_url
+from itemcf_tasks.orchestration.form import Trigger, read_form, run_date
 from itemcf_tasks.orchestration.link import ExplorerLink
+from itemcf_tasks.orchestration.messages import FIRST_JOB
 from itemcf_tasks.pipeline.graph import JOBS
 from itemcf_tasks.settings import inputs
 from itemcf_tasks.settings.config import Deployment
 
 if TYPE_CHECKING:
-    from itemcf_tasks.orchestration.step import Order
+    from itemcf_tasks.orchestration.step import Order, Outcome
 
 _SECRET = re.compile(r"secret|password|token|(access|account|private|api)[._]?key", re.IGNORECASE)
 
 
-@contextmanager
-def _without_retries() -> Iterator[None]:
-    """Bad input and bad settings would fail again."""
-    try:
-        yield
-    except ItemcfError as error:
-        raise AirflowFailException(str(error)) from None
+def _fail_for_good(task: BaseOperator, context: Any, message: str) -> NoReturn:
+    """Fail without a retry, because bad input or a bad setting would only fail again.
+
+    Airflow prints a traceback for every failure, so the cause is also given before it, and as the task's label.
+    """
+    task.log.error("%s", messages.wrapped(message))
+    messages.set_label(context, message)
+    raise AirflowFailException(message) from None
 
 
 class JobOperator(SparkSubmitOperator):
     """Runs the job that the task is named after, and pushes its path and counters to XCom."""
 
-    template_fields = ("num_users",)  # nothing that a user wrote goes through Jinja
+    template_fields = ("num_users",)  # Nothing that a user wrote goes through Jinja.
 
     def __init__(self, *, deployment: Deployment, num_users: Any = None, **kwargs: Any) -> None:
         super().__init__(conn_id=deployment.spark.connection, deploy_mode="client", multiple_outputs=True, **kwargs)
-        self.deployment, self.num_users = deployment, num_users
+        self.deployment = deployment
+        self.num_users = num_users
         self._engine: Engine | None = None
+        self._step_folder: str | None = None
 
     def execute(self, context: Any) -> dict[str, Any]:  # type: ignore[override]
-        with _without_retries():
-            order, engine = self._order(context)
-            values = self._on_spark(order, context) if engine == "spark" else self._here(order, open_engine(engine))
-        if reason := values.pop("skipped", None):
-            for key, value in values.items():
-                context["ti"].xcom_push(key, value)
-            raise AirflowSkipException(reason)
-        for asset in self.outlets:
-            context["outlet_events"][asset].extra = values
-        return values
+        try:
+            trigger = read_form(self.deployment, context["dag_run"].conf or {})
+        except ItemcfError as error:
+            _fail_for_good(self, context, f"{error}. A run keeps its form's values, so trigger a new one.")
+        try:
+            outcome = self._run(self._order(trigger, context), trigger.engine, context)
+        except ItemcfError as error:
+            _fail_for_good(self, context, messages.explain_failure(str(error)))
 
-    def _order(self, context: Any) -> tuple[Order, str]:
-        run, job = context["dag_run"], JOBS[self.task_id]
-        own, settings, is_changed = read_form(self.deployment, run.conf or {})
-        if job.reads and not (job.is_in_phases(settings) and job.is_needed(settings)):
+        remark = outcome.why_not_served
+        # The first task says so too, so that nobody has to wait for the last.
+        if outcome.is_trial and (self.task_id == FIRST_JOB or JOBS[self.task_id].is_result):
+            remark = messages.explain_trial(trigger)
+        if remark:
+            self.log.warning("%s", messages.wrapped(remark))
+            messages.set_label(context, remark)
+
+        if outcome.why_skipped:
+            for key, value in outcome.values.items():
+                context["ti"].xcom_push(key, value)
+            raise AirflowSkipException(outcome.why_skipped)
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = outcome.values
+        return outcome.values
+
+    def _order(self, trigger: Trigger, context: Any) -> Order:
+        job = JOBS[self.task_id]
+        is_first = job.name == FIRST_JOB
+        if not is_first and not (job.is_in_phases(trigger.settings) and job.is_needed(trigger.settings)):
             raise AirflowSkipException("the run's phases or settings leave this job out")
 
         from itemcf_tasks.orchestration.step import Order
         from itemcf_tasks.pipeline.plan import Request
         from itemcf_tasks.store import files
 
-        plan = context["ti"].xcom_pull(task_ids="readRatings", key="plan") if job.reads else None
-        if job.reads and not (plan and files.exists(plan)):
+        plan = None if is_first else context["ti"].xcom_pull(task_ids=FIRST_JOB, key="plan")
+        if not is_first and not (plan and files.exists(plan)):
             raise ItemcfError(
-                "this run's plan is missing, or was cleaned up: clear readRatings with its downstream tasks"
+                f"this run's plan is missing, or was cleaned up: clear {FIRST_JOB} with its downstream tasks"
             )
-        run_type = getattr(run.run_type, "value", run.run_type)
-        day, nightly = run_date(own["as_of"], run.logical_date or run.run_after, run_type, settings.timezone)
-        if not job.reads:
-            for name in inputs.airflow_connections(own["input"]):
-                inputs.keep_url(f"airflow:{name}", _database_url(name))
+        if is_first:
+            for name in inputs.airflow_connections(trigger.input):
+                inputs.keep_url(f"airflow:{name}", database_url(name))
+        run = context["dag_run"]
+        day, nightly = run_date(
+            as_of=trigger.as_of,
+            moment=run.logical_date or run.run_after,
+            run_type=getattr(run.run_type, "value", run.run_type),
+            zone=trigger.settings.timezone,
+        )
         request = Request(
-            input=own["input"],
+            input=trigger.input,
             store=str(self.deployment.store),
-            settings=settings,
+            settings=trigger.settings,
             as_of=day,
             nightly=nightly,
-            trial=is_changed and not own["publish"],
-            force=own["force"],
+            trial=trigger.is_trial,
+            force=trigger.force,
             label=run.run_id,
         )
-        return Order(job=job.name, request=request, plan=plan, num_users=self.num_users), own["engine"]
+        return Order(job=job.name, request=request, plan=plan, num_users=self.num_users)
 
-    def _here(self, order: Order, engine: Engine) -> dict[str, Any]:
+    def _run(self, order: Order, engine: str, context: Any) -> Outcome:
+        from itemcf_tasks.engines.limits import usable_threads
+
+        settings = order.request.settings
+        if engine == "embedded":
+            threads = self.deployment.threads or usable_threads(settings.memory_bytes)
+            return self._run_in_this_process(order, open_engine("embedded", threads=threads))
+
+        spark = self.deployment.spark
+        try:
+            connection = BaseHook.get_connection(spark.connection)
+        except AirflowNotFoundException:  # The provider would carry on, and assume YARN.
+            raise ItemcfError(
+                f"there is no Airflow connection {spark.connection!r}: add a Spark or Spark Connect connection of "
+                "that name, or choose the embedded engine"
+            ) from None
+        if connection.conn_type == "spark_connect":
+            url = SparkConnectHook(spark.connection).get_connection_url()
+            client = open_engine("spark", master=url, conf=spark.conf, measure=settings.similarity_classname)
+            return self._run_in_this_process(order, client)
+        return self._submit(order, connection, context)
+
+    def _run_in_this_process(self, order: Order, engine: Engine) -> Outcome:
         from itemcf_tasks.orchestration.step import carry_out
 
-        with engine as self._engine:
+        self._engine = engine
+        with engine:
             return carry_out(order, engine)
 
-    def _on_spark(self, order: Order, context: Any) -> dict[str, Any]:
-        try:
-            connection = BaseHook.get_connection(self._conn_id)
-        except AirflowNotFoundException:  # the provider would go on, with YARN
-            raise ItemcfError(
-                f"there is no Airflow connection {self._conn_id!r}: add a Spark or Spark Connect connection of that "
-                "name, or choose the embedded engine"
-            ) from None
+    def _submit(self, order: Order, connection: Connection, context: Any) -> Outcome:
+        from itemcf_tasks.orchestration import step
+
+        # The command line is logged and shows in `ps`, so the step gets secret properties from a private file.
         conf = self.deployment.spark.conf
-        if connection.conn_type == "spark_connect":
-            url, measure = (
-                SparkConnectHook(self._conn_id).get_connection_url(),
-                order.request.settings.similarity_classname,
-            )
-            return self._here(order, open_engine("spark", url, conf, measure=measure))
-        require_java()
-        # The command line is logged, and shows in `ps`, so the step is told its secrets in a private file.
-        secrets = {key: value for key, value in conf.items() if _SECRET.search(key)}
-        self.conf = default_conf(str(connection.host)) | {k: v for k, v in conf.items() if k not in secrets}
-        # Not `env_vars`, which on Kubernetes never reach a driver in client mode.
-        os.environ |= {
-            "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", ""),
-            "PYSPARK_DRIVER_PYTHON": sys.executable,
-            "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
-            "PYTHONPATH": os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), self.dag.folder]),
-        }
-        self.name, self.application = f"{self.dag_id}.{self.task_id}", str(Path(__file__).with_name("step.py"))
+        secrets = {name: value for name, value in conf.items() if _SECRET.search(name)}
+        self.conf = default_conf(str(connection.host))
+        self.conf |= {name: str(value) for name, value in conf.items() if name not in secrets}
+        self.name = f"{self.dag_id}.{self.task_id}"
+        self.application = step.__file__
+        if "spark-binary" not in connection.extra_dejson:
+            self.spark_binary = _find_spark_submit()
+        _prepare_environment(self.dag.folder)
+
         with tempfile.TemporaryDirectory(prefix="itemcf-") as folder:
-            Path(folder, "order.json").write_text(order.model_dump_json())
-            Path(folder, "secrets.json").write_text(json.dumps(secrets))
+            self._step_folder = folder
+            Path(folder, step.ORDER_FILE).write_text(order.model_dump_json())
+            Path(folder, step.SECRETS_FILE).write_text(json.dumps(secrets))
             self.application_args = [folder, str(os.getpid())]
             super().execute(context)
-            values: dict[str, Any] = json.loads(Path(folder, "values.json").read_text())
-        if "error" in values:
-            raise ItemcfError(values["error"])
-        return values
+            outcome = step.Outcome.model_validate_json(Path(folder, step.OUTCOME_FILE).read_text())
+        if outcome.error:
+            raise ItemcfError(outcome.error)
+        return outcome
 
     def on_kill(self) -> None:
-        from itemcf_tasks.orchestration.processes import end_tree
+        from itemcf_tasks.orchestration.processes import end_children_naming
 
         if self._engine:
             self._engine.interrupt()
-        if self._hook and self._hook._submit_sp:  # the provider would end the JVM alone, and leave the Python driver
-            end_tree(self._hook._submit_sp.pid, grace=0)
+        if self._step_folder:
+            # The provider would end the JVM alone, and leave its Python driver running.
+            end_children_naming(self._step_folder)
             super().on_kill()
+
+
+def _find_spark_submit() -> str:
+    """The cluster's own, wherever the machine has one. The Spark inside pyspark is the last resort."""
+    if "SPARK_HOME" in os.environ:
+        return os.path.join(os.environ["SPARK_HOME"], "bin", "spark-submit")
+    our_programs = os.path.dirname(sys.executable)
+    other_folders = [folder for folder in os.get_exec_path() if folder != our_programs]
+    found = shutil.which("spark-submit", path=os.pathsep.join(other_folders))
+    if found:
+        return found
+    require_java()
+    return os.path.join(our_programs, "spark-submit")
+
+
+def _prepare_environment(dags_folder: str) -> None:
+    """Set what spark-submit reads. The provider's `env_vars` would not reach a client-mode driver on Kubernetes."""
+    os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    # A custom measure may live beside the DAG file.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), dags_folder]))
 
 
 class PublishOperator(JobOperator):
@@ -154,15 +211,17 @@ class PublishOperator(JobOperator):
 
 
 def job_factory(deployment: Deployment) -> Callable[..., Any]:
+    """Returns `job(name, *upstream)`, which adds a job's task to the DAG that is being defined."""
+
     def job(name: str, *upstream: JobOperator, **arguments: Any) -> JobOperator:
-        kind = PublishOperator if JOBS[name].is_result else JobOperator
-        outlets = [Asset(f"{deployment.name}_recommendations")] if JOBS[name].is_result else []
-        # A job that is skipped, for its phase or for want of a filter file, must not skip those after it.
-        task = kind(
+        operator = JobOperator
+        if JOBS[name].is_result:
+            operator = PublishOperator
+            arguments["outlets"] = [Asset(f"{deployment.name}_recommendations")]
+        task = operator(
             task_id=name,
             deployment=deployment,
-            trigger_rule="none_failed",
-            outlets=outlets,
+            trigger_rule="none_failed",  # A job that is skipped must not cause the jobs after it to be skipped.
             doc_md=JOBS[name].summary,
             **arguments,
         )
@@ -173,7 +232,7 @@ def job_factory(deployment: Deployment) -> Callable[..., Any]:
 
 
 class ExportOperator(BaseOperator):
-    """Brings the database table in line with the run that is served, which after a backfill is not this one."""
+    """Brings the database table in line with the run that is served. After a backfill, that is not this run."""
 
     def __init__(self, *, deployment: Deployment, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -184,31 +243,16 @@ class ExportOperator(BaseOperator):
         from itemcf_tasks.export import database
         from itemcf_tasks.store import ledger
 
-        store, target = str(self.deployment.store), self.deployment.export
+        store = str(self.deployment.store)
+        target = self.deployment.export
         assert target
 
         def served() -> tuple[ledger.Entry, Any]:
             entry = ledger.choose(store)
             return entry, open_run(f"{store}/{entry.folder}").artifact.rows()
 
-        with _without_retries():
-            return database.write(
-                _database_url(target.connection), database.Export(target.table, served, keep_newer=True)
-            )
-
-
-def _database_url(name: str) -> str:
-    found = BaseHook.get_connection(name)
-    if found.conn_type == "sqlite":
-        return f"sqlite:///{found.host}"
-    if found.conn_type not in ("postgres", "postgresql"):
-        raise ItemcfError(f"the connection {name!r} is of type {found.conn_type}, but must be postgres or sqlite")
-    options = {
-        "host": found.host,
-        "port": found.port,
-        "dbname": found.schema,
-        "user": found.login,
-        "password": found.password,
-    }
-    options |= {key: value for key, value in found.extra_dejson.items() if key.startswith("ssl") or key == "options"}
-    return "postgresql://?" + urlencode({key: value for key, value in options.items() if value}, quote_via=quote)
+        try:
+            export = database.Export(target.table, served, keep_newer=True)
+            return database.write(database_url(target.connection), export)
+        except ItemcfError as error:
+            _fail_for_good(self, context, f"{error}. After you fix the cause, clear {self.task_id}.")

@@ -41,6 +41,14 @@ def end_tree(pid: int, grace: float = 10) -> None:
                 process.kill()
 
 
+def end_children_naming(argument: str) -> None:
+    """Kill each child of this process that has the argument on its command line, with its descendants."""
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if argument in child.cmdline():
+                end_tree(child.pid, grace=0)
+
+
 def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

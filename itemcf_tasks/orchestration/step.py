@@ -1,6 +1,7 @@
-"""One job of one DAG run: what a task does in its own process, or hands to spark-submit. It needs no Airflow."""
+"""One job of one DAG run. A task runs it in its own process, or hands this file to spark-submit."""
 
 import json
+import logging
 import os
 import sys
 import threading
@@ -13,70 +14,99 @@ import psutil
 from pydantic import BaseModel
 
 from itemcf_tasks.api.finishing import finish, write_matrix_text
+from itemcf_tasks.artifacts.opening import RunOutput
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import end_tree, is_alive
-from itemcf_tasks.pipeline.graph import JOBS
-from itemcf_tasks.pipeline.plan import Request, load_plan, make_plan
+from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB
+from itemcf_tasks.pipeline.plan import Plan, Request, load_plan, make_plan
 from itemcf_tasks.pipeline.runner import run_job
 from itemcf_tasks.store import ledger
+
+logger = logging.getLogger("itemcf_tasks.step")  # Under spark-submit, this module is called __main__.
+
+# The task and the step under spark-submit exchange these files in a private folder.
+ORDER_FILE = "order.json"
+SECRETS_FILE = "secrets.json"
+OUTCOME_FILE = "outcome.json"
 
 
 class Order(BaseModel):
     job: str
     request: Request
-    plan: str | None = None  # its path; the first job makes it
+    plan: str | None = None  # The path of the run's plan. The first job has none, and makes it.
     num_users: int | None = None
 
 
-def carry_out(order: Order, engine: Engine) -> dict[str, Any]:
-    """The paths and counters for XCom. With `skipped`, the task is to end as skipped, for that reason."""
-    path = order.plan or make_plan(order.request, engine).save()
-    plan, values = load_plan(path), dict[str, Any]({} if order.plan else {"plan": path})
-    if not JOBS[order.job].is_in_phases(plan.settings):
-        return values | {"skipped": f"the run starts at phase {plan.settings.start_phase}"}
+class Outcome(BaseModel):
+    values: dict[str, Any] = {}  # The paths and counters for XCom.
+    is_trial: bool = False
+    why_skipped: str | None = None
+    why_not_served: str | None = None
+    error: str | None = None
+
+
+def carry_out(order: Order, engine: Engine) -> Outcome:
+    plan_path = order.plan or make_plan(order.request, engine).save()
+    plan = load_plan(plan_path)
+    outcome = Outcome(is_trial=plan.trial)
+    if not order.plan:
+        outcome.values["plan"] = plan_path
+    job = JOBS[order.job]
+    if not job.is_in_phases(plan.settings):
+        outcome.why_skipped = f"the run starts at phase {plan.settings.start_phase}"
+        return outcome
+
     handed_counters = {} if order.num_users is None else {"numUsers": order.num_users}
-    done = run_job(plan, order.job, engine, handed_counters)
+    done = run_job(plan, job.name, engine, handed_counters)
     output = done.output
-    print(f"{order.job} {'reuses' if done.reused else 'wrote'} {output.folder}: {output.manifest.counters}")
-    values |= output.manifest.counters | {"path": output.folder}
-    if order.job == "asMatrix" and plan.settings.end_phase < 3:
+    logger.info("%s %s %s: %s", job.name, "reuses" if done.reused else "wrote", output.folder, output.manifest.counters)
+    outcome.values |= output.manifest.counters
+    outcome.values["path"] = output.folder
+
+    # A run that goes on to publish writes the matrix's text only if it is then served.
+    if job.name == "asMatrix" and not RESULT_JOB.is_in_phases(plan.settings):
         write_matrix_text(plan, output.artifact, engine)
-    if JOBS[order.job].is_result:
-        entry = finish(plan, output, engine)
-        served = ledger.served(ledger.read(plan.store))
-        values |= {
-            "run": entry.run,
-            "date": entry.day.isoformat(),
-            "is_latest": bool(served and served.run == entry.run),
-        }
-        values |= {f"backtest_{name}": value for name, value in (output.manifest.facts["backtest"] or {}).items()}
-        values |= (
-            {"skipped": "the form changed the input or the settings, and `publish` is not ticked"} if plan.trial else {}
-        )
-    return values
+    if job.is_result:
+        _publish(plan, output, engine, outcome)
+    return outcome
 
 
-def _end_with(task: int) -> None:
-    """A task that is killed outright cannot end its step, so the step watches it."""
-    jvm = os.getppid()
+def _publish(plan: Plan, run: RunOutput, engine: Engine, outcome: Outcome) -> None:
+    entry = finish(plan, run, engine)
+    served = ledger.served(ledger.read(plan.store))
+    outcome.values["run"] = entry.run
+    outcome.values["date"] = entry.day.isoformat()
+    outcome.values["is_latest"] = served is not None and served.run == entry.run
+    if run.artifact.backtest:
+        for name, value in run.artifact.backtest.model_dump(mode="json").items():
+            outcome.values[f"backtest_{name}"] = value
+    if plan.trial:
+        outcome.why_skipped = "the run is a trial"
+
+
+def _end_with(task_pid: int) -> None:
+    """A task that is killed outright cannot end its step, so the step watches the task."""
+    jvm_pid = os.getppid()
     with suppress(psutil.NoSuchProcess):
-        watched = psutil.Process(task)
-        while is_alive(watched):
+        task = psutil.Process(task_pid)
+        while is_alive(task):
             time.sleep(0.5)
-    end_tree(jvm, grace=0)
+    end_tree(jvm_pid, grace=0)
 
 
-def main(folder: str, task: str) -> None:
-    threading.Thread(target=_end_with, args=[int(task)], daemon=True).start()
-    order = Order.model_validate_json(Path(folder, "order.json").read_text())
-    secrets = json.loads(Path(folder, "secrets.json").read_text())
+def main(folder: str, task_pid: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("itemcf_tasks").setLevel(logging.INFO)
+    threading.Thread(target=_end_with, args=[int(task_pid)], daemon=True).start()
+    order = Order.model_validate_json(Path(folder, ORDER_FILE).read_text())
+    secrets = json.loads(Path(folder, SECRETS_FILE).read_text())
     try:
         with open_engine("spark", conf=secrets, measure=order.request.settings.similarity_classname) as engine:
-            values = carry_out(order, engine)
+            outcome = carry_out(order, engine)
     except ItemcfError as error:
-        values = {"error": str(error)}
-    Path(folder, "values.json").write_text(json.dumps(values))
+        outcome = Outcome(error=str(error))
+    Path(folder, OUTCOME_FILE).write_text(outcome.model_dump_json())
 
 
 if __name__ == "__main__":

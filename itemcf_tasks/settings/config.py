@@ -41,6 +41,9 @@ class Deployment(Section):
     engine: Literal["spark", "embedded"] | None = Field(
         default=None, description="Without it, the DAG uses Spark and the command line runs embedded."
     )
+    threads: int | None = Field(
+        default=None, ge=1, description="Threads of the embedded engine. Without it, as many as cores and memory allow."
+    )
     retries: int = Field(default=3, ge=0, description="Retries of a task after a passing fault.")
     retry_delay: float = Field(
         default=30, ge=0, description="Seconds before the first retry. Each further one waits longer."
