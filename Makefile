@@ -40,4 +40,4 @@ bench: .venv/ready .bench/peers/ready
 	$(BIN)/python -m benchmarks.speed $(ONLY)
 
 bench-accuracy: .venv/ready .bench/peers/ready
-	$(BIN)/python -m benchmarks.accuracy $(DATA)
+	$(BIN)/python -m benchmarks.accuracy $(DATA) $(if $(SETS),--sets $(SETS)) $(if $(ONLY),--only $(ONLY))

@@ -22,14 +22,16 @@ def commands(page):
     return [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/mahout.md", "docs/results.md", "docs/evaluation.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/mahout.md", "docs/results.md", "docs/evaluation.md", "docs/python.md"]
+)
 def test_a_pages_itemcf_commands_work(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_sample(tmp_path, users=200)
     (tmp_path / "ratings").symlink_to("ratings.csv")
     itemcf("run", "ratings.csv", "-o", "store")
     ours = [words[1:] for words in commands(page) if words[0] == "itemcf"]
-    assert ours
+    assert ours or blocks(page, "python")
     for words in ours:
         itemcf(*words)
     for code in blocks(page, "python"):

@@ -9,11 +9,8 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
 
-from itemcf_tasks.engines import Engine, open_engine
-from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, config, make_settings, section_of
-from itemcf_tasks.settings.config import PATH_SETTINGS, Deployment, absolute
-from itemcf_tasks.settings.inputs import normalise
+from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, section_of
+from itemcf_tasks.settings.config import PATH_SETTINGS, absolute
 
 
 def iso_date(text: str) -> date:
@@ -93,33 +90,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--run", metavar="ID", help="A run by its id, also a trial or one held back.")
 
 
-def deployment_of(options: argparse.Namespace) -> Deployment:
-    if not options.config:
-        return Deployment()
-    found = config.load(options.config)
-    if options.name in found or (options.name is None and len(found) == 1):
-        return found[options.name or next(iter(found))]
-    raise ItemcfError(f"{options.config} has the recommenders {', '.join(found)}: choose one with --name")
-
-
-def given_settings(options: argparse.Namespace) -> dict[str, Any]:
-    given = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
-    return given | {name: absolute(given[name]) for name in PATH_SETTINGS if name in given}
-
-
-def settings_of(options: argparse.Namespace, deployment: Deployment) -> Settings:
-    return make_settings(deployment.settings, given_settings(options))
-
-
-def inputs_of(options: argparse.Namespace, deployment: Deployment) -> list[str]:
-    inputs = [normalise(name) for name in options.input] or deployment.input
-    if not inputs:
-        raise ItemcfError("name the ratings: a file, a folder, a glob or a table")
-    return inputs
-
-
-def engine_of(options: argparse.Namespace, deployment: Deployment, settings: Settings) -> Engine:
-    name = options.engine or ("spark" if options.master else deployment.engine) or "embedded"
-    conf = deployment.spark.conf | {key: value for key, _, value in (pair.partition("=") for pair in options.conf)}
-    master = options.master or deployment.spark.master
-    return open_engine(name, master, conf, options.threads, settings.similarity_classname)
+def keywords_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_deployment` and `add_settings`, as the keywords of the Python API."""
+    deployment = {name: getattr(options, name) for name in ("config", "name", "engine", "threads", "master")}
+    pairs = [pair.partition("=") for pair in options.conf]
+    settings = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
+    return deployment | {"conf": {key: value for key, _, value in pairs}} | settings

@@ -6,9 +6,10 @@ import secrets
 import sys
 from contextlib import ExitStack, redirect_stdout
 
+from itemcf_tasks.api.options import Options
 from itemcf_tasks.cli import flags
 from itemcf_tasks.cli.flags import Parser
-from itemcf_tasks.cli.report import run_with_progress, say
+from itemcf_tasks.cli.report import print_jobs, say
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import Settings, make_settings, section_of
 from itemcf_tasks.settings.config import absolute
@@ -60,11 +61,11 @@ def _run(options: argparse.Namespace, last_job: str) -> None:
     from itemcf_tasks.export import mahout
     from itemcf_tasks.pipeline import publishing
     from itemcf_tasks.pipeline.plan import Request, make_plan
-    from itemcf_tasks.pipeline.runner import committed, required
+    from itemcf_tasks.pipeline.runner import committed, required, run_jobs
     from itemcf_tasks.store import files
 
-    deployment = flags.deployment_of(options)
-    given = deployment.settings | flags.given_settings(options)
+    chosen = Options.of(flags.keywords_of(options))
+    given = chosen.deployment.settings | dict(chosen.given)
     settings = make_settings(given, {"profile": "mahout", "temp_dir": None})
     is_similarity = last_job == "asMatrix"
     writes_output = settings.end_phase >= (2 if is_similarity else 3)
@@ -83,14 +84,14 @@ def _run(options: argparse.Namespace, last_job: str) -> None:
         else:  # beside the output, which a cluster can reach too
             store = f"{options.output.rpartition('/')[0]}/_itemcf-{secrets.token_hex(4)}"
             stack.callback(files.remove_scratch, store)
-        engine = stack.enter_context(flags.engine_of(options, deployment, settings))
+        engine = stack.enter_context(chosen.open_engine(settings))
         plan = make_plan(Request(input=inputs, store=store, settings=settings, third_is_value=True), engine)
         for folder in filter(None, (options.output, matrix_folder)):
             if any(source.uri.startswith(f"{folder}/part-") for source in plan.sources):
                 raise ItemcfError(f"{folder} holds the input's part files, which the output would replace")
         plan.save()
         with redirect_stdout(sys.stderr):  # as Mahout logs its counters
-            run_with_progress(plan, engine, last_job)
+            print_jobs(list(run_jobs(plan, engine, last_job)))
         if folder := (options.output if writes_output else None) if is_similarity else matrix_folder:
             mahout.write_similarities(required(plan, "asMatrix").artifact, folder, engine)
         if not writes_output:

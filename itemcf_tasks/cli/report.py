@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from itemcf_tasks.pipeline.graph import RESULT_JOB
 
 if TYPE_CHECKING:
-    from itemcf_tasks.artifacts.base import Output
-    from itemcf_tasks.engines import Engine
-    from itemcf_tasks.pipeline.plan import Plan
+    from itemcf_tasks.pipeline.runner import Done
 
 
 def say(text: str) -> None:
@@ -29,11 +27,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
-def run_with_progress(plan: Plan, engine: Engine, until: str = RESULT_JOB.name) -> dict[str, Output[Any]]:
-    """Run the jobs, and print their table. The runner logs which is under way."""
-    from itemcf_tasks.pipeline.runner import run_jobs
-
-    finished = list(run_jobs(plan, engine, until))
+def print_jobs(finished: list[Done]) -> None:
     rows = []
     for done in finished:
         manifest = done.output.manifest
@@ -42,4 +36,3 @@ def run_with_progress(plan: Plan, engine: Engine, until: str = RESULT_JOB.name) 
         counters = "" if is_repeated else " ".join(f"{name}={count}" for name, count in manifest.counters.items())
         rows.append((manifest.job, "reused" if done.reused else f"{manifest.seconds:.2f}", counters))
     print_table(("job", "seconds", "counters"), rows)
-    return {done.output.manifest.job: done.output for done in finished}

@@ -1,1 +1,1 @@
-"""Splits, metrics and tuning."""
+"""Measuring accuracy on held-out events, reporting it, and searching for better settings."""

@@ -1,87 +1,117 @@
-"""Runs the real pipeline on a split's first part, and scores its lists against the second."""
+"""Runs the real jobs on each fold's training part, and measures their lists against its test part."""
 
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.base import Output
 from itemcf_tasks.artifacts.recommendations import Recommendations
 from itemcf_tasks.engines import Engine
-from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.evaluation.splits import Split, for_clean_events
-from itemcf_tasks.pipeline.graph import JOBS
-from itemcf_tasks.pipeline.plan import Request, make_plan
+from itemcf_tasks.evaluation.splits import Split
+from itemcf_tasks.evaluation.truth import Relevance, find_held_out
+from itemcf_tasks.pipeline.plan import Plan, Request, make_plan
 from itemcf_tasks.pipeline.runner import run_jobs
 from itemcf_tasks.ranking import metrics
-from itemcf_tasks.settings import MAHOUT_PROFILE, Settings
-from itemcf_tasks.store import files, layout
+from itemcf_tasks.settings import Settings
+from itemcf_tasks.store import files, layout, tables
 
-# Users sampled down to one item make no pairs, so these lists are all filling.
-TRENDING = {"max_prefs_per_user_in_item_similarity": 1, "fill": "trending", "min_prefs_per_user": 1}
-POPULAR = TRENDING | {"half_life": 1e12}
-KEPT_OUTPUTS = 4  # of each job, for later trials to reuse
+KEPT_OUTPUTS = 4  # of each job, for later runs to reuse
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of one model's lists in one fold."""
+
+    per_user: dict[str, Array]  # each metric, for each user who counts
+    times_recommended: Array  # for each item in training, the lists that have it, among those of all users
+    lists: int
+    personal_rows: int  # that come from the user's own items
+    notes: list[str] = field(default_factory=list)  # what the jobs said
+
+
+class Fold:
+    def __init__(self, split: Split, settings: Settings, k: int, store: str, engine: Engine) -> None:
+        """`settings` say which events are relevant, for every model that is measured here."""
+        self.split = split
+        self._k = k
+        self._store = store
+        self._engine = engine
+        self._kept_keys: dict[str, list[str]] = defaultdict(list)  # by job, the most recently used last
+        self.held_out = find_held_out(split, self._relevance(settings), engine)
+
+    def measure(self, settings: Settings) -> Measurement:
+        outputs = self.run(settings, until="aggregateAndRecommend")
+        lists: Recommendations = outputs["aggregateAndRecommend"].artifact
+        del outputs["readRatings"]  # It would describe our own files.
+        notes = [note for output in outputs.values() for note in output.manifest.notes]
+        return replace(self.measure_lists(lists.parts), personal_rows=lists.size - lists.trending, notes=notes)
+
+    def measure_lists(self, parts: list[str]) -> Measurement:
+        """Of Parquet files with the columns user, item and rank, from any recommender. No list is longer than k."""
+        held_out = self.held_out
+        times_recommended = np.zeros(len(held_out.item_ids), np.int64)
+        list_count = 0
+        for rows in tables.read(parts, ["item", "rank"]):
+            items = ids.find(rows["item"].combine_chunks(), held_out.item_ids)
+            times_recommended += np.bincount(items[items >= 0], minlength=len(times_recommended))
+            list_count += len(rows.filter(pc.field("rank") == 1))
+        return Measurement(
+            per_user=metrics.per_user(metrics.hits(parts, held_out.truth, self._k), held_out.truth),
+            times_recommended=times_recommended,
+            lists=list_count,
+            personal_rows=int(times_recommended.sum()),
+        )
+
+    def run(self, settings: Settings, until: str) -> dict[str, Output[Any]]:
+        """Run the jobs on the training part."""
+        train = self.split.train
+        settings = train.as_input(settings).model_copy(update={"num_recommendations": self._k})
+        plan = make_plan(Request(input=train.paths, store=self._store, settings=settings), self._engine)
+        outputs = {done.output.manifest.job: done.output for done in run_jobs(plan, self._engine, until)}
+        for job in outputs:
+            self._keep(job, plan)
+        return outputs
+
+    def _keep(self, job: str, plan: Plan) -> None:
+        """Note that an output was used, and remove the job's oldest, so that a long search does not fill the disk."""
+        keys = self._kept_keys[job]
+        if plan.keys[job] in keys:
+            keys.remove(plan.keys[job])
+        keys.append(plan.keys[job])
+        if len(keys) > KEPT_OUTPUTS:
+            files.remove_scratch(f"{layout.job_folder(self._store, job)}/{keys.pop(0)}")
+
+    def _relevance(self, settings: Settings) -> Relevance:
+        return Relevance(
+            target_event=None,
+            event_weights=settings.event_weights,
+            rating_shift=settings.rating_shift,
+            min_rating=settings.min_rating,
+            allow_seen=settings.allow_seen,
+        )
 
 
 class Judge:
-    def __init__(self, split: Split, settings: Settings, k: int, scratch: str, engine: Engine) -> None:
-        self._train, self._scratch, self._engine = (
-            split.write_train(f"{scratch}/train.parquet"),
-            f"{scratch}/store",
-            engine,
-        )
-        self._keys: dict[str, dict[str, None]] = {job: {} for job in JOBS}
-        self.settings = settings.model_copy(update=for_clean_events(settings) | {"num_recommendations": k})
-        # Who counts must not depend on the settings under test, so it comes from a run that serves everyone.
-        everyone = self._run(TRENDING | {"window": None}).model
-        values, floor = split.test["value"].to_numpy() + settings.rating_shift, settings.min_rating
-        liked = split.test if floor is None else split.test.filter((values > 0) & (values >= np.float32(floor)))
-        if not len(liked):
-            raise ItemcfError(f"no held-out value is positive and at least --min-rating {floor}; a missing one is 1")
-        users, items = (liked[name].combine_chunks() for name in ("user", "item"))
-        self.truth = metrics.relevant(everyone, users, items, settings.allow_seen)
-        if not len(self.truth.users):
-            raise ItemcfError(
-                "no user has both a history and a new item in the held-out part, so nothing can be measured"
-            )
+    """Measures over all the folds. A user who counts in several has the mean of them, and so counts once."""
 
-    def score(self, changes: dict[str, Any]) -> tuple[dict[str, Array], float]:
-        """Each user's metrics under changed settings, and the share of the items that anyone is recommended."""
-        lists = self._run(changes)
-        found = metrics.hits(lists.parts, self.truth, self.settings.num_recommendations)
-        return metrics.per_user(found, self.truth), lists.items_recommended / lists.model.index.size
+    def __init__(self, splits: list[Split], settings: Settings, k: int, folder: str, engine: Engine) -> None:
+        self.k = k
+        self.folds = [
+            Fold(split, settings, k, f"{folder}/store-{number}", engine) for number, split in enumerate(splits, 1)
+        ]
+        self.users: pa.Array
+        self.users, self._positions = ids.distinct(ids.concat(fold.held_out.truth.users for fold in self.folds))
 
-    def compare(self, models: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        results = {}
-        for name, changes in models.items():
-            scores, coverage = self.score(changes)
-            spans = {metric: _with_interval(values) for metric, values in scores.items()}
-            results[name] = spans | {"coverage": coverage}
-        return results
+    def measure(self, settings: Settings) -> list[Measurement]:
+        return [fold.measure(settings) for fold in self.folds]
 
-    def _run(self, changes: dict[str, Any]) -> Recommendations:
-        request = Request(input=[self._train], store=self._scratch, settings=self.settings.model_copy(update=changes))
-        plan = make_plan(request, self._engine)
-        done = {
-            each.output.manifest.job: each.output.artifact
-            for each in run_jobs(plan, self._engine, "aggregateAndRecommend")
-        }
-        for job in done:  # a long search must not fill the disk
-            keys = self._keys[job]
-            keys[plan.keys[job]] = keys.pop(plan.keys[job], None)
-            if len(keys) > KEPT_OUTPUTS:
-                del keys[oldest := next(iter(keys))]
-                files.remove_scratch(f"{layout.job_folder(self._scratch, job)}/{oldest}")
-        lists: Recommendations = done["aggregateAndRecommend"]
-        return lists
-
-
-def baselines() -> dict[str, dict[str, Any]]:
-    """Each as changes to the settings. They keep the user's filters, so that all compete for the same items."""
-    shaping = ("max_similarities_per_item", "threshold", "boolean_data", "max_prefs_per_user_in_item_similarity")
-    mahout = {name: Settings.model_fields[name].default for name in shaping} | MAHOUT_PROFILE
-    return {"mahout profile": mahout, "trending": TRENDING, "popular": POPULAR}
-
-
-def _with_interval(values: Array) -> dict[str, float]:
-    mean, margin = float(values.mean()), metrics.margin(values)
-    return {"mean": mean, "low": max(mean - margin, 0.0), "high": min(mean + margin, 1.0)}
+    def per_user(self, measurements: list[Measurement], metric: str) -> Array:
+        """The metric for each of `self.users`."""
+        values = np.concatenate([measurement.per_user[metric] for measurement in measurements])
+        return np.bincount(self._positions, values) / np.bincount(self._positions)
