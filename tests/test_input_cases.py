@@ -93,7 +93,7 @@ def test_null_among_integers_is_no_user(tmp_path):
 
 
 def test_ids_that_a_spreadsheet_rounded_are_bad_rows(tmp_path):
-    assert "line 3: a spreadsheet has rounded a long id" in run_case(tmp_path, "sci.csv", ok=False).err
+    assert "line 3: an id is in scientific notation" in run_case(tmp_path, "sci.csv", ok=False).err
     run_case(tmp_path, "sci.csv", "--max-bad-rows", 40)
     assert shape(tmp_path)[2] == 9
 

@@ -1,11 +1,13 @@
 """Ratings in tables: Delta, Spark's catalogue, PostgreSQL and SQLite."""
 
+import json
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import deltalake
 import psycopg
@@ -13,9 +15,13 @@ import pyarrow as pa
 import pytest
 
 from itemcf_tasks.engines import open_engine
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.orchestration.processes import free_port
+from itemcf_tasks.orchestration.stack import AIRFLOW, Stack
 from itemcf_tasks.pipeline.plan import Request, make_plan
 from itemcf_tasks.pipeline.runner import run_job
 from itemcf_tasks.settings import make_settings
+from itemcf_tasks.settings.config import Deployment
 from tests import servers
 from tests.forms import events, read_rows
 from tests.support import ITEMCF, assert_same, itemcf, random_events, run, table, write
@@ -79,8 +85,20 @@ def test_a_delta_table_is_read_on_spark_too(delta, from_csv, spark, tmp_path):
 def test_a_delta_table_is_found_in_a_folder_and_a_part_of_one_is_refused(delta, tmp_path):
     assert "1 table: Delta table; user = user_id" in itemcf("run", delta.parent, "-o", tmp_path / "store").err
     assert len(read_rows(tmp_path / "store")) == len(EVENTS)
-    for part in (delta / "*.parquet", next(delta.glob("*.parquet"))):
+    for part in (delta / "*.parquet", delta.parent / "*/*.parquet", next(delta.glob("*.parquet"))):
         assert f"name the whole table, {delta}" in itemcf("run", part, "-o", tmp_path / "store", ok=False).err
+
+
+def test_a_partitioned_delta_table_keeps_its_text_ids_and_takes_its_dates_from_the_partitions(tmp_path):
+    days = [date(2026, 1, day) for day in (1, 2, 3, 20)]
+    rows = pa.table({"user": ["007", "007", "8", "8"], "sku": ["a", "b", "a", "c"], "date": days})
+    deltalake.write_deltalake(tmp_path / "events", rows, partition_by=["date"])
+    ran = itemcf("run", tmp_path / "events", "-o", tmp_path / "store", "--as-of", "2026-01-03", "--end-phase", 0)
+    assert "Used 2 of 3 rows" in ran.err
+    assert sorted((row["user"], row["item"], row["time"][:10]) for row in read_rows(tmp_path / "store")) == [
+        ("007", "a", "2026-01-01"),
+        ("007", "b", "2026-01-02"),
+    ]
 
 
 def test_a_run_is_pinned_to_one_version_of_a_delta_table(delta, tmp_path):
@@ -234,3 +252,30 @@ def test_postgresql_gives_a_table_and_its_password_is_kept_nowhere(postgres, ass
 )
 def test_postgresqls_own_errors_are_passed_on(postgres, tmp_path, query, message):
     assert message in itemcf("run", f"{postgres}#{query}", "-o", tmp_path / "store", ok=False).err
+
+
+@pytest.mark.slow
+def test_the_dag_reads_through_an_airflow_connection_on_spark_submit(postgres, java, from_csv, tmp_path):
+    (tmp_path / "itemcf.toml").write_text('input = "airflow:shop#events"\nstore = "store"\n')
+    shop = {"conn_type": "postgres", "host": "127.0.0.1", "port": urlsplit(postgres).port, "schema": "postgres"}
+    env = {
+        "AIRFLOW_CONN_SHOP": json.dumps(shop | {"login": "reader", "password": "secret-93"}),
+        "AIRFLOW_CONN_ITEMCF_SPARK": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+    }
+    with Stack(tmp_path / "airflow", tmp_path / "itemcf.toml", free_port(), env) as stack:
+        stack.prepare()
+        stack.run("task", [*AIRFLOW, "tasks", "test", "itemcf", "readRatings"], stack.env)
+    assert "Spark-Submit cmd" in (stack.logs / "task.log").read_text()
+    assert events(tmp_path / "store") == events(from_csv[()])
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"secret-93" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "name", ["spark:SELECT 1", "airflow:shop#events", "sqlite:///{}/shop.db#events", "view=spark:events"]
+)
+def test_the_form_cannot_name_a_table(sqlite, tmp_path, name):
+    from itemcf_tasks.orchestration.form import read_form
+
+    deployment = Deployment(input=["spark:events"], store=f"{tmp_path}/store", data_folder=str(tmp_path))
+    with pytest.raises(ItemcfError, match=r"no input file at|must lie under the data folder"):
+        read_form(deployment, {"input": name.format(tmp_path)})

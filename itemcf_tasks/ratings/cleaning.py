@@ -25,7 +25,12 @@ UNKNOWN_TYPE = "unknown"  # of an event whose type is empty
 _DAMAGED_IDS = {
     r"\n": "an id runs over several lines: is a quote left open?",
     r'\\.*"$': 'a quote in an id is written \\", where CSV has ""',
-    r"^\d([.,]\d+)?[eE]\+[1-9]\d$": "a spreadsheet has rounded a long id: export that column again, as text",
+    r"^\d([.,]\d+)?[eE]\+\d\d$": "an id is in scientific notation, as when a spreadsheet has rounded it: "
+    "export that column again, as text",
+}
+_DAMAGED_INTEGERS = {
+    r"^#(DIV/0!|REF!|VALUE!|NUM!|NAME\?)$": "an id is a spreadsheet's error",
+    r"^[\x{ff10}-\x{ff19}]+$": "an id has full-width digits, and the others have plain ones",
 }
 
 
@@ -111,8 +116,9 @@ class _Cleaning:
             return encoded
         is_long = _rows_matching(encoded, lambda known: pc.greater(pc.binary_length(known), MAX_ID))
         self._check(is_long, f"an id is longer than the limit of {MAX_ID:,} bytes")
-        if self._layout.format.is_untyped and _rows_with(encoded, "|".join(_DAMAGED_IDS)).any():
-            for pattern, cause in _DAMAGED_IDS.items():
+        damages = _DAMAGED_IDS | _DAMAGED_INTEGERS if role in self._layout.integer_ids else _DAMAGED_IDS
+        if self._layout.format.is_untyped and _rows_with(encoded, "|".join(damages)).any():
+            for pattern, cause in damages.items():
                 self._check(_rows_with(encoded, pattern), cause)
         return encoded
 

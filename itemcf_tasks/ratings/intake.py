@@ -36,9 +36,11 @@ class Intake:
         self._engine = engine
         self._folder = folder
         self._sampler = sampling.Sampler(ratings_wanted(settings, third_is_value), settings)
+        self._sources: list[Source] = []
         self.layouts: list[Layout] = []
 
     def settle(self, found: list[Source]) -> None:
+        self._sources = found
         tables = [source for source in found if source.is_table]
         layouts = self._sampler.settle(self._input_files([source for source in found if not source.is_table]))
         for number, source in enumerate(tables):
@@ -66,12 +68,16 @@ class Intake:
 
         Its last line at the start of the run may have been half written. Any other change to a file is an error.
         """
+        changed = set(filter(sources.has_changed, self._sources))
+        for source in changed:
+            if not sources.has_grown(source):
+                raise _changed(source)
         must_read_again = False
         for number, layout in enumerate(self.layouts):
-            if not sources.has_changed(layout.source):
+            if layout.source not in changed:
                 continue
-            if not (sources.has_grown(layout.source) and layout.format.can_be_appended_to(layout.file)):
-                raise OSError(f"{layout.source.uri} changed while it was being read; run again once it is complete")
+            if not layout.format.can_be_appended_to(layout.file):
+                raise _changed(layout.source)
             size = text.whole_lines_size(layout.file.path, layout.source.size)
             must_read_again |= size != layout.file.size
             self.layouts[number] = replace(layout, file=replace(layout.file, size=size))
@@ -141,6 +147,11 @@ class Intake:
             )
         (day_first,) = orders
         return [replace(layout, times=replace(layout.times, day_first=day_first)) for layout in layouts]
+
+
+def _changed(source: Source) -> OSError:
+    """An OSError, so that Airflow retries the task."""
+    return OSError(f"{source.uri} changed while it was being read; run again once it is complete")
 
 
 def _day_orders(rows: int, layout: Layout) -> set[bool | None]:

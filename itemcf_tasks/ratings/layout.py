@@ -35,7 +35,7 @@ class Layout:
     values: ValueRules = field(default_factory=ValueRules)
     times: TimeRules = field(default_factory=TimeRules)
     day_orders: frozenset[bool | None] = frozenset()  # as `times.day_orders` found them in the sample
-    integer_ids: frozenset[str] = frozenset()  # the roles whose ids in the sample are integers, or words for null
+    integer_ids: frozenset[str] = frozenset()  # the roles whose sampled ids are nearly all integers, or words for null
     is_weighted: bool = False  # by the event weights that the user gave
     lists_items: bool = False  # no item of the sample comes twice, as in a catalogue
 

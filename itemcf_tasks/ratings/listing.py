@@ -45,7 +45,7 @@ def expand(pattern: str) -> list[str]:
 
 def root_of(pattern: str) -> str:
     """The folder in front of a glob's first wildcard."""
-    return re.split(r"[*?\[{]", pattern)[0].rpartition("/")[0]
+    return re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
@@ -69,17 +69,16 @@ def why_not_data(relative_path: str) -> str | None:
     return None
 
 
-def surroundings(uris: Collection[str], root: str) -> set[str]:
-    """The files, with whatever marks the folders above them as a store or a table.
-
-    The folders under `root` have been listed already, so only those from `root` up are looked into.
-    """
+def surroundings(uris: Collection[str], folders: Iterable[str]) -> set[str]:
+    """The files, and whatever marks one of the folders, or a folder above it, as a store, an export or a table."""
     found = set(uris)
-    folder = root
-    while folder and not folder.endswith(("/", ":")):
-        with suppress(OSError):  # we may have no right to look above the input
-            found |= _signs_in(folder)
-        folder = folder.rpartition("/")[0]
+    seen = set()
+    for folder in folders:
+        while folder and not folder.endswith(("/", ":")) and folder not in seen:
+            seen.add(folder)
+            with suppress(OSError):  # We may have no right to look above the input.
+                found |= _signs_in(folder)
+            folder = folder.rpartition("/")[0]
     return found
 
 

@@ -18,7 +18,7 @@ from itemcf_tasks.ratings.times import TimeRules
 from itemcf_tasks.settings.reading import ReadingSettings
 from itemcf_tasks.store import files
 
-NULL_WORDS = ("NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "<NA>")
+NULL_WORDS = ("NULL", "null", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "-")
 
 _RESULT_COLUMNS = (["user", "item", "score", "rank"], ["item", "neighbour", "score", "rank"])
 _ALWAYS_SAMPLED = 16  # files; a later one that starts like one of these is read in the same way
@@ -31,6 +31,9 @@ class Sampler:
     settings: ReadingSettings
     passed_over: dict[str, str] = field(default_factory=dict)  # the reason, by path
     _first_in: dict[tuple[str, str | None], Layout] = field(default_factory=dict)  # by folder and event type
+    _positions_of: dict[tuple[str | None, ...], dict[str, int]] = field(
+        default_factory=dict
+    )  # by event type and header
 
     def settle(self, input_files: Sequence[InputFile]) -> list[Layout]:
         """The layouts of the files that have rows. A file without a header follows the first of its folder."""
@@ -41,7 +44,9 @@ class Sampler:
         return sorted(layouts, key=lambda layout: layout.source.uri)
 
     def _settle_many(self, input_files: list[InputFile]) -> list[Layout]:
-        sampled = _for_each(self._sample, input_files[:_ALWAYS_SAMPLED])
+        # The first goes alone, so that it is always the one that settles what its header means.
+        sampled = _for_each(self._sample, input_files[:1])
+        sampled += _for_each(self._sample, input_files[1:_ALWAYS_SAMPLED])
 
         def follow_or_sample(file: InputFile) -> Layout | None:
             for model in sampled:
@@ -116,10 +121,16 @@ class Sampler:
         first = self._first_in.get(_folder(file))
         if not sample.names and first and type(first.format) is type(sample.format) and first.width == sample.width:
             return first.positions
+        header = (file.source.event_type, *(sample.names or []))
+        if header in self._positions_of:  # One header has one meaning, whatever a small file's few rows suggest.
+            return self._positions_of[header]
         try:
-            return assign(sample.names, sample.width, sample.rows, self._wanted_of(file))
+            positions = assign(sample.names, sample.width, sample.rows, self._wanted_of(file))
         except ItemcfError as error:
             raise ItemcfError(f"{file.source.uri}: {error}") from None
+        if sample.names:
+            self._positions_of[header] = positions
+        return positions
 
 
 def _for_each(settle: Callable[[InputFile], Layout | None], input_files: list[InputFile]) -> list[Layout]:
@@ -135,7 +146,9 @@ def _folder(file: InputFile) -> tuple[str, str | None]:
 
 
 def _are_integers(cells: list[str]) -> bool:
-    return bool(cells) and all(cell in NULL_WORDS or re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", cell) for cell in cells)
+    """Nearly all, so that a damaged id does not make the column one of text."""
+    others = [cell for cell in cells if cell not in NULL_WORDS and not re.fullmatch(r"-?[0-9]+(\.0)?", cell)]
+    return len(others) < 0.2 * len(cells)
 
 
 def agree_on_decimal_mark(layouts: list[Layout]) -> list[Layout]:

@@ -3,9 +3,10 @@
 import os
 import secrets
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, tzinfo
+from functools import cache
 from typing import NamedTuple
 
 from itemcf_tasks.engines import Engine
@@ -52,7 +53,8 @@ def find(patterns: Sequence[str], engine: Engine | None = None, leave_out: Seque
 
 def search(patterns: Sequence[str], engine: Engine | None = None, leave_out: Sequence[str] = ()) -> Found:
     """Each source once, in order of name. `leave_out` names the run's own store and work folder."""
-    unique: dict[tuple[str, str], Source] = {}
+    unique: dict[tuple[str, str | None], Source] = {}
+    real_folder = cache(os.path.realpath)
     passed_over: dict[str, str] = {}
     for event_type, place in map(inputs.split_type, patterns):
         if inputs.is_table(place):
@@ -69,14 +71,23 @@ def search(patterns: Sequence[str], engine: Engine | None = None, leave_out: Seq
         if not found.sources and listing.OWN_OUTPUT not in found.passed_over.values():
             raise _nothing_at(place, found.passed_over)
         for source in found.sources:
-            real_path = os.path.realpath(source.uri) if source.uri.startswith("/") else source.uri
-            unique[real_path, event_type or ""] = source._replace(event_type=event_type)
+            unique[_real_path(source.uri, real_folder), event_type] = source._replace(event_type=event_type)
     if not unique:
         raise _nothing_at(", ".join(patterns), passed_over)
     sources = sorted(unique.values(), key=lambda source: (source.uri, source.event_type or ""))
     for source in sources:
         passed_over.pop(source.uri, None)  # another input has named it outright
     return Found(sources, passed_over)
+
+
+def _real_path(uri: str, real_folder: Callable[[str], str]) -> str:
+    """Resolving every file's whole path would be slow where there are thousands."""
+    if not uri.startswith("/"):
+        return uri
+    if os.path.islink(uri):
+        return os.path.realpath(uri)
+    folder, _, name = uri.rpartition("/")
+    return os.path.join(real_folder(folder or "/"), name)
 
 
 def _nothing_at(place: str, passed_over: dict[str, str]) -> ItemcfError:
@@ -92,7 +103,8 @@ def _search_files(pattern: str, leave_out: Sequence[str], is_only_input: bool) -
     is_one_file = uris == [pattern]
     is_folder = not is_one_file and files.exists(pattern)
     root = pattern if is_folder else listing.root_of(pattern)
-    around = listing.surroundings(uris, root)
+    # A folder's listing has shown all that lies under it, and a glob's has not.
+    around = listing.surroundings(uris, [root] if is_folder else {uri.rpartition("/")[0] for uri in uris})
     if not is_folder and not (is_one_file and is_only_input):
         # Neither a name nor a glob lists the marks that lie beside the files.
         around |= {mark for mark in map(marks.mark_of, uris) if files.exists(mark)}
@@ -103,7 +115,7 @@ def _search_files(pattern: str, leave_out: Sequence[str], is_only_input: bool) -
     tables = listing.table_folders(around)
     for folder, kind in tables.items():
         if listing.why_not_data(f"{folder[len(root) :]}/table") is None:
-            found.sources.append(_describe_table(folder, kind, pattern, root))
+            found.sources.append(_describe_table(folder, kind, pattern, uris))
     in_tables = tuple(f"{folder}/" for folder in tables)
     for uri in uris:
         reason = None if is_one_file else listing.why_not_data(uri[len(root) :])
@@ -118,13 +130,18 @@ def _search_files(pattern: str, leave_out: Sequence[str], is_only_input: bool) -
     return found
 
 
-def _describe_table(folder: str, kind: str, pattern: str, root: str) -> Source:
-    if kind != "Delta" or _is_hadoop(folder):
-        raise ItemcfError(
-            f"{folder} is a table in {kind}'s format, whose files also hold deleted rows: "
-            "add it to Spark's catalogue, and run on Spark with the input spark:TABLE"
-        )
-    if pattern != folder and len(folder) <= len(root):
+def _needs_a_catalogue(folder: str, kind: str) -> ItemcfError:
+    return ItemcfError(
+        f"{folder} is a table in {kind}'s format, whose files also hold deleted rows: "
+        "add it to Spark's catalogue, and run on Spark with the input spark:TABLE"
+    )
+
+
+def _describe_table(folder: str, kind: str, pattern: str, uris: list[str]) -> Source:
+    """`uris` are the files that the pattern names."""
+    if kind != "Delta":
+        raise _needs_a_catalogue(folder, kind)
+    if not any(uri.startswith(f"{folder}/_delta_log/") for uri in uris):
         raise ItemcfError(
             f"{pattern} is a part of a Delta table, whose files also hold deleted rows: name the whole table, {folder}"
         )
@@ -138,8 +155,9 @@ def _search_hadoop(pattern: str, engine: Engine) -> Found:
     uris = [source.uri for source in listed]
     # Spark's listing leaves out hidden folders unless they are named.
     logs = [uri for log in ("_delta_log", ".hoodie") for uri, _, _ in engine.list_files(f"{pattern}/{log}")]
-    for folder, kind in listing.table_folders(uris + logs).items():
-        _describe_table(folder, kind, pattern, pattern)
+    tables = listing.table_folders(uris + logs)
+    if tables:
+        raise _needs_a_catalogue(*tables.popitem())
     stores = listing.in_stores(uris, [])
     found = Found()
     for source in listed:

@@ -1,6 +1,5 @@
 """What a column's cells in the sample look like."""
 
-import math
 import re
 import statistics
 from collections import Counter, defaultdict
@@ -96,7 +95,8 @@ class Column:
 
     @property
     def could_hold_event_types(self) -> bool:
-        return 0 < len({cell.lower() for cell in self.filled}) <= MAX_EVENT_TYPES
+        is_nested = any(cell.startswith(("{", "[")) for cell in self.filled)
+        return not is_nested and 0 < len({cell.lower() for cell in self.filled}) <= MAX_EVENT_TYPES
 
     @property
     def holds_few_words(self) -> bool:
@@ -128,7 +128,7 @@ class Column:
         repeats = sum(len(ids) - 1 for ids in partners.values())
         shares = [count / len(self.cells) for count in Counter(self.cells).values()]
         chance_of_agreeing = sum(share**2 for share in shares)
-        return math.pow(chance_of_agreeing, repeats) < _BY_CHANCE
+        return repeats >= ENOUGH_ROWS and chance_of_agreeing**repeats < _BY_CHANCE
 
 
 def columns_of(header: list[str] | None, width: int, rows: list[list[str]]) -> list[Column]:

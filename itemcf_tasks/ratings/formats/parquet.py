@@ -105,7 +105,7 @@ def _locate(table: pa.Table, row: int) -> tuple[int, str]:
 def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
     try:
         with files.open_file(file.path) as opened:
-            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us", pre_buffer=not files.is_local(file.path))
+            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us")
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if _is_passing(error):
             raise

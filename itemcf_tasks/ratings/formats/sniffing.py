@@ -6,6 +6,7 @@ General sniffers go by regularity alone, and so take `1;2;3,5` or `a b,c d` the 
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from itemcf_tasks.errors import ItemcfError
@@ -124,7 +125,8 @@ def _check_not_pandas_header(rows: list[Row]) -> None:
 
 def _read_as(dialect: Dialect, sample: bytes, wanted: Wanted) -> Reading:
     records = dialect.records(dialect.normalise(sample), limit=sample.count(b"\n\n") + 4 * SAMPLE_ROWS)
-    records = [(line, row) for line, row in records if any(row) and not is_shell_decoration(row)][:SAMPLE_ROWS]
+    filled = ((line, row) for line, row in records if any(row) and not is_shell_decoration(row))
+    records = list(islice(filled, SAMPLE_ROWS))
     lines = [line for line, _ in records]
     rows = [row for _, row in records]
 
