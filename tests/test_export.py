@@ -17,7 +17,7 @@ from itemcf_tasks.artifacts.opening import open_run
 from itemcf_tasks.export import database
 from itemcf_tasks.store import ledger
 from tests import servers
-from tests.support import ITEMCF, MAHOUT_SUM, assert_same, itemcf, random_events, run, table
+from tests.support import ITEMCF, MAHOUT_SUM, assert_same, itemcf, random_events, run, table, write
 
 ODD = ["=1+1", "@sum", "+a", "-a", "-7", "007", 'a,"b"', "é\\"]
 
@@ -64,6 +64,21 @@ def test_a_file_keeps_its_mode_and_a_link_stays_a_link(plain, tmp_path):
     assert link.is_symlink()
     assert private.stat().st_mode & 0o777 == 0o600
     assert private.read_text() == itemcf("export", plain).out
+
+
+def test_the_runs_own_input_and_store_are_never_overwritten(tmp_path):
+    ratings = write(tmp_path / "in/ratings.csv", random_events())
+    items = write(tmp_path / "items.csv", [[item] for item in range(20)])
+    (tmp_path / "link.csv").symlink_to(ratings)
+    store = tmp_path / "store"
+    itemcf("run", tmp_path / "in", "--output", store, "--items-file", items)
+    for target in (ratings, items, tmp_path / "link.csv", store / "latest/manifest.json"):
+        before = target.read_bytes()
+        for table_name in ("recommendations", "itemIDIndex"):
+            assert "export to another" in itemcf("export", store, "--table", table_name, "--to", target, ok=False).err
+        assert target.read_bytes() == before
+    for _ in range(2):  # An earlier export is no input, even in the input's folder.
+        itemcf("export", store, "--to", tmp_path / "in/best.csv")
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])

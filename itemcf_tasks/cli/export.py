@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from itemcf_tasks.cli.flags import Parser
 from itemcf_tasks.cli.report import say
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.pipeline.graph import JOBS
 from itemcf_tasks.settings.config import absolute
+
+if TYPE_CHECKING:
+    from itemcf_tasks.artifacts.run import PublishedRun
+    from itemcf_tasks.pipeline.plan import Plan
+    from itemcf_tasks.store.ledger import Entry
 
 RESULTS = ("recommendations", "similarities")
 
@@ -38,53 +43,82 @@ def export(parser: Parser, arguments: list[str]) -> None:
     parser.add_run_choice()
     options = parser.parse(arguments)
 
-    from itemcf_tasks.artifacts.opening import open_run
-    from itemcf_tasks.artifacts.run import PublishedRun
-    from itemcf_tasks.export import database, mahout, to_file
-    from itemcf_tasks.store import layout, ledger, marks, tables
+    from itemcf_tasks.export import database
+    from itemcf_tasks.store import layout
 
     layout.check(options.store)
-
-    def published() -> tuple[ledger.Entry, PublishedRun]:
-        entry = ledger.choose(options.store, options.as_of, options.run)
-        return entry, open_run(f"{options.store}/{entry.folder}").artifact
-
-    def source() -> tuple[ledger.Entry, Iterator[Any]]:
-        entry, run = published()
-        parts = run.similarity_parts if options.table == "similarities" else run.lists.parts
-        return entry, tables.read(parts) if options.table in RESULTS else _job_rows(options)
-
     if database.is_database(options.to):
-        name = options.into or options.table
-        written = database.write(options.to, database.Export(name, source, is_result=options.table in RESULTS))
-        say(f"Wrote {written:,} rows to the table {name}.")
-        return
-    if "@" in options.to and "://" in options.to and not options.to.startswith("abfs"):  # never echo a password
+        _to_database(options)
+    else:
+        _to_file(options)
+
+
+def _to_database(options: argparse.Namespace) -> None:
+    from itemcf_tasks.export import database
+
+    def source() -> tuple[Entry, Iterator[Any]]:
+        entry, run = _chosen_run(options)
+        return entry, _result_rows(run, options.table) if options.table in RESULTS else _job_rows(options)
+
+    name = options.into or options.table
+    written = database.write(options.to, database.Export(name, source, is_result=options.table in RESULTS))
+    say(f"Wrote {written:,} rows to the table {name}.")
+
+
+def _to_file(options: argparse.Namespace) -> None:
+    from itemcf_tasks.export import protect, to_file
+    from itemcf_tasks.store import marks
+
+    # This is some other database's URL, and it is not echoed because it may hold a password.
+    if "@" in options.to and "://" in options.to and not options.to.startswith("abfs"):
         raise ItemcfError("the databases that can be exported to are postgresql:// and sqlite:///")
-    target, format = "-" if options.to == "-" else absolute(options.to), options.format or to_file.format_of(options.to)
-    if format == "mahout" and options.table not in RESULTS:
+    is_file = options.to != "-"
+    target = absolute(options.to) if is_file else options.to
+    format = options.format or to_file.format_of(options.to)
+    is_result = options.table in RESULTS
+    if format == "mahout" and not is_result:
         raise ItemcfError("Mahout's text holds only recommendations or similarities")
+
+    if is_result:
+        _, run = _chosen_run(options)
+        inputs = protect.input_names(run.input, run.settings)
+    else:
+        plan = _chosen_plan(options)
+        inputs = protect.input_names(plan.input, plan.settings.model_dump())
+    if is_file:
+        protect.check_target(target, options.store, inputs)
+
     if format == "mahout" and options.table == "similarities":
-        matrix = published()[1].similarities.matrix
-        with to_file.opened(target) as sink:
-            for span in mahout.pair_ranges(matrix):
-                for lines in mahout.pair_lines(matrix, span):
-                    sink.write(lines)
+        to_file.write_mahout_pairs(run.similarities.matrix, target)
         marks.mark_file(target)
         return
-    count = to_file.write(
-        source()[1] if options.table in RESULTS else _job_rows(options), target, format, options.reader
-    )
-    if options.table not in RESULTS:  # The results are recognised by their columns.
+    rows = _result_rows(run, options.table) if is_result else _job_rows(options)
+    count = to_file.write(rows, target, format, options.reader)
+    if not is_file:
+        return
+    # A run knows our results by their columns. Among its inputs they are marked too, so that they can be replaced.
+    if not is_result or protect.is_among(target, inputs):
         marks.mark_file(target)
-    if target != "-":
-        say(f"Wrote {count:,} rows to {target}.")
+    say(f"Wrote {count:,} rows to {target}.")
 
 
-def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
-    """From the chosen run, or else the served one, or else the last that was started."""
+def _chosen_run(options: argparse.Namespace) -> tuple[Entry, PublishedRun]:
+    from itemcf_tasks.artifacts.opening import open_run
+    from itemcf_tasks.store import ledger
+
+    entry = ledger.choose(options.store, options.as_of, options.run)
+    return entry, open_run(f"{options.store}/{entry.folder}").artifact
+
+
+def _result_rows(run: PublishedRun, table: str) -> Iterator[Any]:
+    from itemcf_tasks.store import tables
+
+    return tables.read(run.similarity_parts if table == "similarities" else run.lists.parts)
+
+
+def _chosen_plan(options: argparse.Namespace) -> Plan:
+    """That of the chosen run, or else of the served one, or else of the last that was started."""
     from itemcf_tasks.pipeline.plan import saved_plans
-    from itemcf_tasks.pipeline.runner import required
     from itemcf_tasks.store import ledger
 
     wanted = options.run or ""
@@ -93,7 +127,14 @@ def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
     plans = [plan for plan in saved_plans(options.store).values() if plan.run_id.startswith(wanted)]
     if not plans:
         raise ItemcfError(f"the store keeps no intermediate outputs of the run {wanted}")
-    if not JOBS[options.table].is_needed(plans[-1].settings):
+    return plans[-1]
+
+
+def _job_rows(options: argparse.Namespace) -> Iterator[Any]:
+    from itemcf_tasks.pipeline.runner import required
+
+    plan = _chosen_plan(options)
+    if not JOBS[options.table].is_needed(plan.settings):
         raise ItemcfError(f"{options.table} was skipped: the run's settings do not need it")
-    rows: Iterator[Any] = required(plans[-1], options.table).artifact.rows()
+    rows: Iterator[Any] = required(plan, options.table).artifact.rows()
     return rows

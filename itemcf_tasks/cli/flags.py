@@ -5,12 +5,17 @@ import difflib
 import re
 from collections.abc import Collection, Sequence
 from datetime import date
+from functools import partial
+from itertools import pairwise, takewhile
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
 
-from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, section_of
-from itemcf_tasks.settings.config import PATH_SETTINGS, absolute
+from itemcf_tasks.engines import Engine, open_engine
+from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, config, make_settings, section_of
+from itemcf_tasks.settings.config import PATH_SETTINGS, Deployment, absolute
+from itemcf_tasks.settings.inputs import normalise
 
 
 def iso_date(text: str) -> date:
@@ -28,59 +33,68 @@ def positive(text: str) -> int:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, summary: str) -> None:
+        self._flags: set[str] = set()
+        self._switches: set[str] = set()  # These flags may be followed by true or false.
+        self._sections: dict[str, Any] = {}
         super().__init__(f"itemcf {command}", description=summary, allow_abbrev=False)
-        self._switches: set[str] = set()
+
+    def add_argument(self, *names: str, section: str | None = None, **options: Any) -> argparse.Action:
+        """`section` is the heading under which --help lists the flag."""
+        self._flags.update(name for name in names if name.startswith("-"))
+        if section is None:
+            return super().add_argument(*names, **options)
+        if section not in self._sections:
+            self._sections[section] = self.add_argument_group(section)
+        action: argparse.Action = self._sections[section].add_argument(*names, **options)
+        return action
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}\n`{self.prog} --help` lists the flags.\n")
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
-        # A switch takes Mahout's `true` or `false` after it, and must not take an input file for one.
-        following = [*arguments[1:], ""]
-        words = [
-            f"{word}=true" if word in self._switches and after.lower() not in ("true", "false") else word
-            for word, after in zip(arguments, following, strict=False)
-        ]
-        for word in words[: words.index("--") if "--" in words else None]:
-            flag = word.partition("=")[0]
-            is_short = re.fullmatch("-[a-zA-Z]+", flag)  # argparse would take -u for -uif
-            if (flag.startswith("--") or is_short) and flag not in self._option_string_actions:
-                close = difflib.get_close_matches(flag, list(self._option_string_actions), 1, 0.75)
-                self.error(f"{flag} is not supported" + (f"; did you mean {close[0]}?" if close else ""))
+        for word in takewhile(lambda word: word != "--", arguments):
+            self._refuse_unknown_flag(word.partition("=")[0])
+        # Mahout lets `true` or `false` follow a switch. Without either, the switch must not swallow the next word.
+        words = []
+        for word, following in pairwise([*arguments, ""]):
+            is_bare_switch = word in self._switches and following.lower() not in ("true", "false")
+            words.append(f"{word}=true" if is_bare_switch else word)
         return self.parse_intermixed_args(words)
 
+    def _refuse_unknown_flag(self, word: str) -> None:
+        """argparse suggests no spelling, and would take -u for an abbreviation of -uif."""
+        is_flag = word.startswith("--") or re.fullmatch("-[a-zA-Z]+", word)
+        if is_flag and word not in self._flags:
+            close = difflib.get_close_matches(word, self._flags, n=1, cutoff=0.75)
+            advice = f"; did you mean {close[0]}?" if close else ""
+            self.error(f"{word} is not supported{advice}")
+
     def add_settings(self, leave_out: Collection[str] = ()) -> None:
-        groups: dict[str, Any] = {}
         for name, field in Settings.model_fields.items():
             if name in leave_out:
                 continue
-            section, kinds = section_of(name), (field.annotation, *get_args(field.annotation))
-            groups[section] = groups.get(section) or self.add_argument_group(section)
-            spellings = (f"--{name.replace('_', '-')}", f"--{to_camel(name)}", SHORT_FLAGS.get(name))
+            spellings = [f"--{name.replace('_', '-')}", f"--{to_camel(name)}", SHORT_FLAGS.get(name)]
             flags = list(dict.fromkeys(filter(None, spellings)))
-            choices = ["|".join(get_args(kind)) for kind in kinds if get_origin(kind) is Literal]
-            shape = "[true|false]" if bool in kinds else "N" if int in kinds or float in kinds else "TEXT"
-            default = (
-                "" if field.default in (None, False) and name not in MAHOUT_PROFILE else f" Default: {field.default}."
-            )
-            default += f" Mahout's: {MAHOUT_PROFILE[name]}." if name in MAHOUT_PROFILE else ""
-            groups[section].add_argument(
+            types = (field.annotation, *get_args(field.annotation))
+            self.add_argument(
                 *flags,
+                section=section_of(name),
                 dest=name,
                 default=argparse.SUPPRESS,
-                metavar=choices[0] if choices else "PATH" if name in PATH_SETTINGS else shape,
-                help=f"{field.description}{default}".replace("%", "%%"),
+                metavar=_placeholder(name, types),
+                help=_help(name).replace("%", "%%"),
             )
-            self._switches |= set(flags) if bool in kinds else set()
+            if bool in types:
+                self._switches.update(flags)
 
     def add_deployment(self) -> None:
-        group = self.add_argument_group("Configuration and engine")
-        group.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags override it.")
-        group.add_argument("--name", help="Which recommender, if the file has several.")
-        group.add_argument("--engine", choices=("embedded", "spark"), help="Default: embedded.")
-        group.add_argument("--threads", type=positive, metavar="N", help="Default: every core that is allowed.")
-        group.add_argument("--master", metavar="URL", help="A Spark master or an sc:// address. Default: local[*].")
-        group.add_argument("--conf", action="append", default=[], metavar="KEY=VALUE", help="A Spark property.")
+        add = partial(self.add_argument, section="Configuration and engine")
+        add("--config", metavar="FILE", help="A TOML file of settings. Flags override it.")
+        add("--name", help="Which recommender, if the file has several.")
+        add("--engine", choices=("embedded", "spark"), help="Default: embedded.")
+        add("--threads", type=positive, metavar="N", help="Default: as many as the cores and the memory allow.")
+        add("--master", metavar="URL", help="A Spark master or an sc:// address. Default: a local Spark.")
+        add("--conf", action="append", default=[], metavar="KEY=VALUE", help="A Spark property.")
 
     def add_store(self) -> None:
         self.add_argument("store", metavar="STORE", type=absolute, help="The folder or URI that `run` wrote to.")
@@ -88,6 +102,27 @@ class Parser(argparse.ArgumentParser):
     def add_run_choice(self) -> None:
         self.add_argument("--as-of", type=iso_date, metavar="DATE", help="That date's run, not the latest.")
         self.add_argument("--run", metavar="ID", help="A run by its id, also a trial or one held back.")
+
+
+def _placeholder(name: str, types: tuple[Any, ...]) -> str:
+    """What --help shows in place of a setting's value."""
+    for kind in types:
+        if get_origin(kind) is Literal:
+            return "|".join(get_args(kind))
+    if name in PATH_SETTINGS:
+        return "PATH"
+    if bool in types:
+        return "[true|false]"
+    return "N" if int in types or float in types else "TEXT"
+
+
+def _help(name: str) -> str:
+    field = Settings.model_fields[name]
+    if name in MAHOUT_PROFILE:
+        return f"{field.description} Default: {field.default}. Mahout's: {MAHOUT_PROFILE[name]}."
+    if field.default:
+        return f"{field.description} Default: {field.default}."
+    return str(field.description)
 
 
 def keywords_of(options: argparse.Namespace) -> dict[str, Any]:

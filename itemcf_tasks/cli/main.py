@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from itemcf_tasks.errors import ItemcfError
 
+# For each command, its module in this package and its summary. The module has a function of the command's name.
 COMMANDS = {
     "run": ("run", "Turn ratings into published recommendations."),
     "export": ("export", "Write results, or any job's output, to a file or a database."),
@@ -33,11 +34,15 @@ def usage() -> str:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments is None:
+        arguments = sys.argv[1:]
+    name, *rest = arguments or ["--help"]
     if name in ("-h", "--help", "help"):
         print(usage())
     elif name == "--version":
-        print(importlib.import_module("importlib.metadata").version("itemcf"))
+        from importlib.metadata import version
+
+        print(version("itemcf"))
     elif name not in COMMANDS:
         print(f"itemcf: there is no command {name!r}\n\n{usage()}", file=sys.stderr)
         return 2
@@ -47,7 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def command() -> int:
-    """`main` as a process of its own. Collecting cycles among imports, and again at exit, is a tenth of a small run."""
+    """Run `main` in a process of its own."""
+    # The garbage collector would take a tenth of a small run, during the imports and again at exit.
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()
@@ -74,13 +80,14 @@ def _run(name: str, arguments: list[str]) -> int:
     module, summary = COMMANDS[name]
     from itemcf_tasks.cli.flags import Parser
 
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal cannot show is no reason to fail
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A title that the terminal cannot show is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        run_command = getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)
         with _logging_to_terminal():
-            getattr(importlib.import_module(f"itemcf_tasks.cli.{module}"), name)(Parser(name, summary), arguments)
+            run_command(Parser(name, summary), arguments)
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader, such as `head`, has enough
+    except BrokenPipeError:  # The reader, such as `head`, has read enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ItemcfError, OSError) as error:
         print(f"itemcf: {error}", file=sys.stderr)

@@ -48,7 +48,8 @@ class ClassicEngine(SparkEngine):
             context.removeJobTag(self._tag)
 
     def _started_context(self) -> Any:
-        from pyspark import SparkConf, SparkContext, SparkFiles, __version__
+        from py4j.protocol import Py4JJavaError
+        from pyspark import SparkConf, __version__
 
         if self._context:
             return self._context
@@ -56,19 +57,30 @@ class ClassicEngine(SparkEngine):
         properties = self._conf if is_submitted else self._own_properties()
         conf = SparkConf().setAll([(name, _as_text(value)) for name, value in properties.items()])
         try:
-            # A context that already exists ignores these properties, so it will not name this engine as its owner.
-            context = SparkContext.getOrCreate(conf.set(_OWNER, self._tag))
-        except Exception as error:
-            _explain_mismatch(str(error), __version__)
-            raise
-        self._context = context
-        self._is_borrowed = context.getConf().get(_OWNER) != self._tag
-        _check_supported(context.version)
+            self._open_context(conf)
+        except Py4JJavaError as error:
+            # When a standalone master does not accept it, the context stops itself, and the next call fails obscurely.
+            master = conf.get("spark.master") or SparkConf().get("spark.master") or ""
+            if not master.startswith("spark://"):
+                raise
+            raise ConnectionError(
+                f"Spark {__version__} could not start on {master}. Is the master up, and of the same version? "
+                f"An InvalidClassException above means that it is not of that version. The last error was: "
+                f"{error.java_exception.getMessage()}"
+            ) from None
         if not self._is_borrowed and not is_submitted and "PYSPARK_PYTHON" not in os.environ:
-            context.pythonExec = sys.executable
+            self._context.pythonExec = sys.executable
+        return self._context
+
+    def _open_context(self, conf: Any) -> None:
+        from pyspark import SparkContext, SparkFiles
+
+        # A context that already exists ignores the properties, so it will not name this engine as its owner.
+        self._context = SparkContext.getOrCreate(conf.set(_OWNER, self._tag))
+        self._is_borrowed = self._context.getConf().get(_OWNER) != self._tag
+        _check_supported(self._context.version)
         if not os.path.exists(SparkFiles.get(os.path.basename(self._package_zip))):
-            context.addPyFile(self._package_zip)
-        return context
+            self._context.addPyFile(self._package_zip)
 
     def _own_properties(self) -> dict[str, Any]:
         """The properties of a Spark that this engine launches. Under spark-submit, the command line has set them."""

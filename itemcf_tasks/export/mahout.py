@@ -9,14 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from itemcf_tasks import ids
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.matrices import ItemItemMatrix
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.export.text import as_bytes, joined
 from itemcf_tasks.store import files, marks, tables
 
-PAIRS_A_PART = 4_000_000
-OUR_MARK = ".itemcf"  # in a folder that every run replaces
+PAIRS_PER_PART = 4_000_000
+LINES_AT_ONCE = 2**18
+OUR_MARK = ".itemcf"  # This file says that every run may replace the part files beside it.
 
 
 def check_target(folder: str, overwrite: bool) -> None:
@@ -39,7 +41,7 @@ def write_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> N
 
 
 def refresh_similarities(matrix: ItemItemMatrix, folder: str, engine: Engine) -> None:
-    """For a folder that a recurring run writes: replaced only if such a run made it."""
+    """Replace the folder that a recurring run writes, provided that it is empty or that such a run made it."""
     if files.children(folder) and not files.exists(f"{folder}/{OUR_MARK}"):
         raise ItemcfError(f"{folder} holds files that no run wrote: choose an empty folder for the similarity matrix")
     files.write_json(f"{folder}/{OUR_MARK}", {})
@@ -53,64 +55,90 @@ def _clear(folder: str) -> None:
             files.remove(uri)
 
 
+def _part_file(folder: str, number: int) -> str:
+    return f"{folder}/part-r-{number:05}"
+
+
 def _write_lists(folder: str, task: tuple[int, str]) -> None:
-    with files.create(f"{folder}/part-r-{task[0]:05}") as sink:
-        for table in tables.read([task[1]], ["user", "item", "score", "rank"]):
+    number, parquet_file = task
+    with files.create(_part_file(folder, number)) as sink:
+        for table in tables.read([parquet_file], ["user", "item", "score", "rank"]):
             sink.write(list_lines(table))
 
 
-def _write_pairs(matrix: ItemItemMatrix, folder: str, task: tuple[int, tuple[int, int]]) -> None:
-    with files.create(f"{folder}/part-r-{task[0]:05}") as sink:
-        for lines in pair_lines(matrix, task[1]):
+def _write_pairs(matrix: ItemItemMatrix, folder: str, task: tuple[int, range]) -> None:
+    number, places = task
+    with files.create(_part_file(folder, number)) as sink:
+        for lines in pair_lines(matrix, places):
             sink.write(lines)
 
 
 def list_lines(table: pa.Table) -> pa.Buffer:
-    """`user<TAB>[item:score,...]`, from whole lists in order of rank."""
-    users, items, scores, ranks = (table[name].combine_chunks() for name in ("user", "item", "score", "rank"))
-    starts = np.flatnonzero(ranks.to_numpy() == 1)
-    lists = pa.ListArray.from_arrays([*starts, len(table)], joined(_id_text(items, ",\t"), ":", _java_text(scores)))
-    return as_bytes(joined(_id_text(users.take(starts), "\t"), "\t[", pc.binary_join(lists, ","), "]\n"))
+    """A line `user<TAB>[item:score,...]` for each user. The table holds whole lists, each in order of rank."""
+    list_starts = np.flatnonzero(table["rank"].to_numpy() == 1)
+    users = _id_text(table["user"].combine_chunks().take(list_starts), separators="\t")
+    items = _id_text(table["item"].combine_chunks(), separators=",\t")
+    entries = joined(items, ":", _java_text(table["score"].combine_chunks()))
+    lists = pa.ListArray.from_arrays([*list_starts, len(table)], entries)
+    return as_bytes(joined(users, "\t[", pc.binary_join(lists, ","), "]\n"))
 
 
-def pair_ranges(matrix: ItemItemMatrix) -> list[tuple[int, int]]:
-    """Ranges of items in order of id, with about a part's worth of pairs each."""
-    size, parts = (
-        matrix.index.size,
-        matrix.entries // PAIRS_A_PART + 1,
-    )
-    # A pair belongs to its lower id, so early ranges are narrower.
-    return list(pairwise(np.round(size * (1 - np.sqrt(np.linspace(1, 0, parts + 1)))).astype(int).tolist()))
+def pair_ranges(matrix: ItemItemMatrix) -> list[range]:
+    """Split the items, as places in the order of their ids, into ranges that each have about one part's pairs."""
+    part_count = matrix.entries // PAIRS_PER_PART + 1
+    # A pair belongs to its lower id, so the first ranges must be the narrowest.
+    shares = 1 - np.sqrt(np.linspace(1, 0, part_count + 1))
+    bounds = np.round(matrix.index.size * shares).astype(int).tolist()
+    return [range(start, stop) for start, stop in pairwise(bounds)]
 
 
-def pair_lines(matrix: ItemItemMatrix, span: tuple[int, int]) -> Iterator[pa.Buffer]:
-    """`itemA<TAB>itemB<TAB>similarity`, each pair once with A below B. An asymmetric pair shows its larger value."""
-    in_order, places = ids.distinct(matrix.index.ids())
-    keys, values, first = [], [], 0
-    for indptr, neighbours, scores in map(matrix.stripes.read, range(len(matrix.stripes))):
-        a, b = np.repeat(places[first : first + len(indptr) - 1], np.diff(indptr)), places.take(neighbours)
-        low, first = np.minimum(a, b), first + len(indptr) - 1
-        ours = np.flatnonzero((low >= span[0]) & (low < span[1]))
-        keys.append(low[ours].astype(np.int64) << 32 | np.maximum(a[ours], b[ours]))
-        values.append(scores[ours])
-    order = np.argsort(key := np.concatenate(keys))
-    starts = np.flatnonzero(np.diff(key[order], prepend=-1))
-    key, value = key[order[starts]], np.maximum.reduceat(np.concatenate(values)[order], starts)
-    names = _id_text(in_order, "\t")
-    for at in range(0, len(key), 1 << 18):
-        pairs, scores = key[at : at + (1 << 18)], _java_text(pa.array(value[at : at + (1 << 18)]))
-        yield as_bytes(joined(names.take(pairs >> 32), "\t", names.take(pairs & 0xFFFFFFFF), "\t", scores, "\n"))
+def pair_lines(matrix: ItemItemMatrix, places: range) -> Iterator[pa.Buffer]:
+    """Lines `itemA<TAB>itemB<TAB>similarity` for the pairs whose lower id, A, has one of these places."""
+    sorted_ids, place_of_item = ids.distinct(matrix.index.ids())
+    names = _id_text(sorted_ids, separators="\t")
+    pairs, similarities = _distinct_pairs(matrix, place_of_item, places)
+    for start in range(0, len(pairs), LINES_AT_ONCE):
+        batch = slice(start, start + LINES_AT_ONCE)
+        lower = names.take(pairs[batch] >> 32)
+        higher = names.take(pairs[batch] & 0xFFFFFFFF)
+        yield as_bytes(joined(lower, "\t", higher, "\t", _java_text(pa.array(similarities[batch])), "\n"))
 
 
-def _id_text(column: pa.Array, marks: str) -> pa.Array:
-    if ids.is_text(column) and len(clashing := column.filter(pc.match_substring_regex(column, f"[{marks}\r\n]"))):
-        raise ItemcfError(
-            f"Mahout's text cannot hold the id {clashing[0].as_py()!r}: use `itemcf run`, and CSV or Parquet"
-        )
+def _distinct_pairs(matrix: ItemItemMatrix, place_of_item: Array, places: range) -> tuple[Array, Array]:
+    """Each pair once, in order, and its similarity. If the two directions differ, the larger value is taken.
+
+    A pair is one integer, with the lower place in its upper 32 bits and the higher place in the rest.
+    """
+    pair_parts = []
+    value_parts = []
+    for first_item, (indptr, neighbours, values) in matrix.stripes.matrices():
+        row_places = place_of_item[first_item : first_item + len(indptr) - 1]
+        own = np.repeat(row_places, np.diff(indptr))
+        other = place_of_item.take(neighbours)
+        lower = np.minimum(own, other)
+        wanted = np.flatnonzero((lower >= places.start) & (lower < places.stop))
+        higher = np.maximum(own[wanted], other[wanted])
+        pair_parts.append(lower[wanted].astype(np.int64) << 32 | higher)
+        value_parts.append(values[wanted])
+    pairs = np.concatenate(pair_parts)
+    order = np.argsort(pairs)
+    firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    return pairs[order[firsts]], np.maximum.reduceat(np.concatenate(value_parts)[order], firsts)
+
+
+def _id_text(column: pa.Array, separators: str) -> pa.Array:
+    """The ids as text. The format has no quoting, so an id may hold neither a separator nor a line break."""
+    if ids.is_text(column):
+        clashing = column.filter(pc.match_substring_regex(column, f"[{separators}\r\n]"))
+        if len(clashing):
+            raise ItemcfError(
+                f"Mahout's text cannot hold the id {clashing[0].as_py()!r}: use `itemcf run`, and CSV or Parquet"
+            )
     return column.cast(pa.string())
 
 
 def _java_text(scores: pa.Array) -> pa.Array:
     """Java writes 5.0 where Arrow writes 5."""
     values = scores.to_numpy()
-    return joined(scores.cast(pa.string()), pc.if_else((values == np.rint(values)) & (np.abs(values) < 1e10), ".0", ""))
+    lacks_point = (values == np.rint(values)) & (np.abs(values) < 1e10)  # From there on, Arrow writes an exponent.
+    return joined(scores.cast(pa.string()), pc.if_else(lacks_point, ".0", ""))

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from itemcf_tasks.artifacts.matrices import ItemItemMatrix
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.export.mahout import list_lines
+from itemcf_tasks.export.mahout import list_lines, pair_lines, pair_ranges
 from itemcf_tasks.export.target import STANDARD_OUTPUT, opened
 from itemcf_tasks.export.text import Reader, csv_header, csv_lines, json_lines
 
@@ -51,6 +52,13 @@ def write(tables: Iterable[pa.Table], target: str, format: str, reader: Reader |
             sink.write(lines_of(table))
             count += len(table)
         return count
+
+
+def write_mahout_pairs(similarities: ItemItemMatrix, target: str) -> None:
+    with opened(target) as sink:
+        for places in pair_ranges(similarities):
+            for lines in pair_lines(similarities, places):
+                sink.write(lines)
 
 
 def _write_parquet(tables: Iterable[pa.Table], sink: Any) -> int:
