@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
+from itemcf_tasks.api.options import Options
 from itemcf_tasks.engines import limits, open_engine
 from itemcf_tasks.engines.java import default_conf
 from itemcf_tasks.errors import ItemcfError
@@ -67,6 +69,14 @@ def test_a_run_that_gets_no_executors_says_so(tmp_path, java):
         services.start("run", [*ITEMCF, "run", ratings, "--output", "store", "--master", master], servers.ENV)
         log = tmp_path / "run.log"
         services.wait_until(lambda: "has not accepted any resources" in log.read_text(), "Spark's warning")
+
+
+def test_the_configuration_file_sets_the_threads(tmp_path):
+    (tmp_path / "itemcf.toml").write_text("threads = 5")
+    options = Options(config=tmp_path / "itemcf.toml")
+    all_running = threading.Barrier(5, timeout=60)
+    with options.open_engine(options.settings) as engine:
+        assert sorted(engine.map(lambda _: all_running.wait(), range(5))) == [0, 1, 2, 3, 4]
 
 
 def test_a_spark_home_of_another_version_is_named(tmp_path, monkeypatch):

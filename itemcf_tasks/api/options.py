@@ -46,6 +46,8 @@ class Options:
         return make_settings(self.deployment.settings, self.given)
 
     def open_engine(self, settings: Settings) -> Engine:
+        from itemcf_tasks.engines.limits import usable_threads  # This brings in Arrow.
+
         spark = self.deployment.spark
         name = self.engine or ("spark" if self.master else self.deployment.engine) or "embedded"
         if name not in ENGINES:
@@ -54,7 +56,7 @@ class Options:
             name,
             master=self.master or spark.master,
             conf={**spark.conf, **self.conf},
-            threads=self.threads,
+            threads=self.threads or self.deployment.threads or usable_threads(settings.memory_bytes),
             measure=settings.similarity_classname,
         )
 

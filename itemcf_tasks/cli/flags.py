@@ -11,11 +11,8 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
 
-from itemcf_tasks.engines import Engine, open_engine
-from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, config, make_settings, section_of
-from itemcf_tasks.settings.config import PATH_SETTINGS, Deployment, absolute
-from itemcf_tasks.settings.inputs import normalise
+from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, section_of
+from itemcf_tasks.settings.config import PATH_SETTINGS, absolute
 
 
 def iso_date(text: str) -> date:
