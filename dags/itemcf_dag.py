@@ -12,6 +12,7 @@ for deployment in deployments().values():
         with TaskGroup("phase0_preparePreferenceMatrix", prefix_group_id=False):
             events = job("readRatings")
             index = job("itemIDIndex", events)
+            catalog = job("readCatalog", index)
             user_vectors = job("toUserVectors", events, index)
             item_vectors = job("toItemVectors", user_vectors)
 
@@ -19,16 +20,18 @@ for deployment in deployments().values():
             weights = job("normsAndTranspose", item_vectors)
             lists = job("pairwiseSimilarity", weights, num_users=user_vectors.output["numUsers"])
             matrix = job("asMatrix", lists)
+            fitted = job("fitWeights", matrix, user_vectors)
+            calibration = job("calibrate", user_vectors, events)
 
         with TaskGroup("phase2_partialMultiply", prefix_group_id=False):
-            rows = job("prePartialMultiply1", matrix)
-            preferences = job("prePartialMultiply2", user_vectors)
+            rows = job("prePartialMultiply1", matrix, fitted, calibration, user_vectors)
+            preferences = job("prePartialMultiply2", user_vectors, calibration)
             paired = job("partialMultiply", rows, preferences)
 
         with TaskGroup("phase3_recommend", prefix_group_id=False):
-            filters = job("itemFiltering", index)
+            filters = job("itemFiltering", index, catalog)
             recommendations = job("aggregateAndRecommend", paired, filters)
-            publish = job("publish", recommendations, events, user_vectors)
+            publish = job("publish", recommendations, events, catalog, calibration)
 
         if deployment.export:
             publish >> ExportOperator(task_id="export", deployment=deployment)

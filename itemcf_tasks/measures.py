@@ -18,6 +18,9 @@ from itemcf_tasks.kernels.similarity import compile_measure
 from itemcf_tasks.kernels.sparse import row_sums
 from itemcf_tasks.settings.similarity import MEASURES, MeasureSettings
 
+_WEIGHT_STEP = 2.0**-10
+_USER_MARK = 2.0**-30
+
 
 @dataclass(frozen=True)
 class ItemVectors:
@@ -25,7 +28,6 @@ class ItemVectors:
 
     indptr: Array  # (n_items + 1,) where each item's ratings start
     values: Array  # (n_ratings,)
-    trends: Array  # each item's time-decayed count over its count
 
     @property
     def counts(self) -> Array:
@@ -146,26 +148,37 @@ class EuclideanDistance(Measure):
 
 
 class Damped(Counting):
-    """Shared users, with heavy users and popular items damped and trending neighbours raised."""
+    """Shared users, with heavy users and popular items damped, and with little credit for a single shared user.
+
+    That needs both the weighted and the plain number of shared users, and one dot product carries the two. Each user's
+    weight is rounded to a step, and a far smaller mark is added to it. What a sum has beyond whole steps counts marks.
+    """
 
     def user_weights(self, lengths: Array) -> Array:
-        """Scaled so that the typical rating's user counts 1, which is the unit of the shrinkage."""
-        weights = np.maximum(lengths, 1.0) ** -self.settings.user_damping
-        return weights * (lengths.sum() / ((weights * lengths).sum() or 1))
+        weights = damped_user_weights(lengths, self.settings.user_damping)
+        typical = (weights @ lengths) / max(lengths.sum(), 1) or 1
+        return np.ceil(weights / typical / _WEIGHT_STEP) * _WEIGHT_STEP + _USER_MARK
 
     def norms(self, items: ItemVectors, weights: Array) -> Array:
         return np.maximum(items.counts, 1.0) ** -self.settings.item_damping
 
     def neighbour_norms(self, items: ItemVectors, norms: Array) -> Array:
-        boost = items.trends**self.settings.trend_boost
-        return np.maximum(items.counts, 1.0) ** -self.settings.neighbour_damping * boost
+        return (items.counts + 1.0) ** -self.settings.neighbour_damping
 
     def constants(self, num_users: int) -> Array:
         return np.array([self.settings.shrinkage])
 
     @staticmethod
     def similarity(dot: float, a: float, b: float, constants: Array) -> float:
-        return (dot - constants[0]) * (a * b)
+        weighted_users = np.floor(dot / _WEIGHT_STEP) * _WEIGHT_STEP
+        # A million marks make a step, and the count starts again. The second term keeps so many from looking like few.
+        users = max((dot - weighted_users) / _USER_MARK, weighted_users * _WEIGHT_STEP)
+        return weighted_users * (1 - constants[0] / users) * (a * b)
+
+
+def damped_user_weights(lengths: Array, damping: float) -> Array:
+    """(n_users,) how much each user counts, from how many items each has."""
+    return np.maximum(lengths, 1.0) ** -damping
 
 
 def load_measure(settings: MeasureSettings) -> Measure:

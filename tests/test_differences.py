@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from itemcf_tasks.kernels.product import new_workspace
+from itemcf_tasks.kernels.keys import floor_key
+from itemcf_tasks.kernels.product import Terms
+from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, compile_measure, new_scratch
 from itemcf_tasks.kernels.sparse import Csr, copy_runs, offsets
+from itemcf_tasks.kernels.top_k import new_top_lists, ranked
 from tests.support import JANUARY, MAHOUT_SUM, itemcf, manifest, random_events, run, scores, table, write
 
 MAHOUT = ["--profile", "mahout", "--force"]
@@ -51,11 +54,25 @@ def test_sums_that_cancel_keep_their_precision(tmp_path):
     assert scores(store, "similarities")[0, 1] == 0.5
 
 
-def test_counts_and_offsets_have_64_bits():
-    sums = new_workspace(1).sums
-    sums[0] = 2**24
-    sums[0] += 1
-    assert int(sums[0]) == 2**24 + 1
+def test_a_count_stays_exact_where_float32_would_stop_rising():
+    """Two items share 2**24 + 1 users, and the measure takes 2**24 off their dot product."""
+    users = 2**24 + 1
+    terms = Terms(np.zeros(users, np.int64), np.ones(users, np.int64), np.ones(users))
+    lists = new_top_lists(rows=1, count=1, floor=floor_key(None))
+    compare(
+        items=Items(first=1, indptr=np.array([0, users]), terms=terms),
+        candidates=Candidates(first=0, width=1, columns=np.zeros(1, np.uint16), values=np.ones(1, np.float32)),
+        norms=Norms(np.ones(2), np.ones(2), constants=np.array([2.0**24])),
+        measure=compile_measure(lambda dot, a, b, constants: dot - constants[0], cached=False),
+        is_two_way=False,
+        item_lists=lists,
+        candidate_lists=lists,
+        scratch=new_scratch(width=1, count=1, is_two_way=False),
+    )
+    assert ranked(lists).values.tolist() == [1]
+
+
+def test_offsets_have_64_bits():
     matrix = Csr(offsets(np.array([2**31, 3], np.uint32)), np.zeros(2**31 + 3, np.uint8), None)  # pages stay untouched
     matrix.columns[-3:], copied = (7, 8, 9), np.zeros(3, np.uint8)
     copy_runs(matrix.columns, matrix.indptr[1:2], np.diff(matrix.indptr)[1:], copied, np.zeros(1, np.int64))

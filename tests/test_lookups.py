@@ -17,10 +17,14 @@ def test_lookups_give_the_published_rows_and_the_breakdown_adds_up(tmp_path, fla
     store, rows = Store(folder), table(folder)
     found = [(user, r.item, r.score, r.rank, r.because, r.source) for user in range(60) for r in store.recommend(user)]
     assert found == rows
-    for user, item, score, _, because, _ in rows[::7]:
+    for user, item, score, _, because, source in rows[::7]:
         parts = store.explain(str(user), item)
         assert sum(part.share for part in parts) == pytest.approx(score, rel=1e-5)
-        assert because == next((part.item for part in parts if part.item is not None), None)
+        prior = sum(part.share for part in parts if part.item is None)
+        if score == 0 or prior > score / 2:
+            assert (because, source) == (None, "trending")
+        else:
+            assert because == next(part.item for part in parts if part.item is not None)
     neighbours = [(item, n.item, n.score, n.rank) for item in range(40) for n in store.similar(item)]
     assert neighbours == table(folder, "similarities")
 
@@ -52,7 +56,9 @@ def test_a_store_picks_up_a_new_run(tmp_path):
 
 
 SPARSE = [(1, 1, 5, JANUARY), (1, 2, 5, JANUARY), (2, 1, 5, JANUARY)]
-SPARSE += [(user, "old", 5, JANUARY) for user in range(10, 15)] + [(u, "new", 5, JANUARY + 60 * DAY) for u in (20, 21)]
+SPARSE += [(user, "old", 5, JANUARY) for user in range(10, 15)] + [
+    (u, "new", 5, JANUARY + 60 * DAY) for u in (20, 21, 22)
+]
 
 
 def test_short_lists_and_unknown_users_get_trending_items_marked_as_such(tmp_path):
@@ -90,7 +96,7 @@ def test_allow_seen_recommends_what_was_bought_before(tmp_path):
     assert scores(run(tmp_path, EVENTS, "--allow-seen")).keys() & {event[:2] for event in EVENTS}
 
 
-def test_age_is_measured_from_the_newest_event_and_not_from_the_clock(tmp_path):
+def test_age_is_measured_from_the_events_and_not_from_today(tmp_path):
     earlier = [(*event[:3], event[3] - 3000 * DAY) for event in EVENTS]
     assert table(run(tmp_path, earlier, name="earlier")) == table(run(tmp_path, EVENTS, "--as-of", "2026-06-01"))
 
@@ -102,7 +108,7 @@ def test_recent_items_weigh_more_and_a_basket_weighs_alike(tmp_path, length):
         seen.item: seen.weight for seen in Store(run(tmp_path, rows, "--recency", 20, "--force")).run().history(1)
     }
     newer = {item: sum(other // 2 > item // 2 for other in range(length)) for item in range(length)}
-    assert weights == pytest.approx({item: 0.5 ** (count / 20) + 0.02 for item, count in newer.items()}, rel=1e-5)
+    assert weights == pytest.approx({item: 0.5 ** (count / 20) + 0.12 for item, count in newer.items()}, rel=1e-5)
 
 
 def test_the_commands_show_titles(tmp_path):

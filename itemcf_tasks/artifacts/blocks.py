@@ -50,6 +50,15 @@ def write_matrix(uri: str, matrix: Csr) -> str:
     return _write_arrays(uri, [matrix._asdict()], durable=False)
 
 
+def read_columns(uri: str) -> dict[str, pa.Array]:
+    """For a file whose arrays are named by the user."""
+    return _read_arrays(uri, part=None)
+
+
+def write_columns(uri: str, columns: Mapping[str, pa.Array]) -> str:
+    return _write_arrays(uri, [columns], durable=False)
+
+
 def join(arrays: list[Array]) -> Array:
     """Concatenate, without a copy where there is only one array."""
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

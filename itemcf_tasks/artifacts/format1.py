@@ -5,13 +5,17 @@ from typing import Any
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.artifacts.filters import FileMatches, Filters
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.matrices import IndexedMatrix, ItemItemMatrix
 from itemcf_tasks.artifacts.preferences import Preferences, Slice
 from itemcf_tasks.artifacts.recommendations import Model, Recommendations
 from itemcf_tasks.artifacts.run import PublishedRun
+from itemcf_tasks.artifacts.scoring import Scoring, ScoringValues
 from itemcf_tasks.artifacts.stripes import Stripes
+from itemcf_tasks.artifacts.users import EventMeaning
+from itemcf_tasks.artifacts.weights import ScoringWeights
 from itemcf_tasks.store.outputs import Manifest
 
 
@@ -28,7 +32,13 @@ def upgrade(folder: str, content: dict[str, Any]) -> Manifest:
     # Format 1 has one matrix, which serves both as the similarities and as the weights.
     matrix = _matrix(folder, index, paths, counters)
     model = Model(
-        weights=matrix,
+        weights=ScoringWeights(
+            matrix=matrix,
+            similarities=matrix,
+            trending=paths["trending"][0],
+            prior_scale=facts["prior"],
+            is_of_format_1=True,
+        ),
         preferences=_preferences(index, paths, counters, facts),
         filters=_filters(index, paths, counters),
         count=facts["settings"]["num_recommendations"],
@@ -49,8 +59,7 @@ def upgrade(folder: str, content: dict[str, Any]) -> Manifest:
         lists=lists,
         similarities=matrix,
         similarity_parts=paths["similarities"],
-        titles=next(iter(paths.get("titles", [])), None),
-        titled_items=counters.get("TITLES"),
+        catalog=_catalog(index, paths, counters),
         rejected=next(iter(paths["rejected"]), None),
     )
     return Manifest(
@@ -81,13 +90,31 @@ def _preferences(
         index=index,
         blocks=paths["users"],
         weights=paths["weights"],
-        trending=paths["trending"][0],
-        prior_scale=facts["prior"],
-        takes_mean=facts["is_mean"],
+        scoring=_scoring(facts),
         has_text_users=False,  # each block's ids are then taken as they are stored
         users_to_serve=counters["USERS_TO_SERVE"],
         listed_users_found=counters.get("USERS_FOUND"),
     )
+
+
+def _scoring(facts: dict[str, Any]) -> Scoring:
+    """The users' weights are stored, so of the rule only how it adds them up still matters."""
+    return Scoring(
+        rule="mean" if facts["is_mean"] else "sum",
+        values=ScoringValues(),
+        events=EventMeaning(),
+        boolean_data=False,
+        max_prefs_per_user=None,
+        ranks_seen=facts["settings"]["allow_seen"],
+        has_prior=bool(facts["prior"]),
+    )
+
+
+def _catalog(index: ItemIndex, paths: dict[str, list[str]], counters: dict[str, int]) -> Catalog | None:
+    if "titles" not in paths:
+        return None
+    titled = counters["TITLES"]
+    return Catalog(index=index, titles=paths["titles"][0], attributes=None, items_titled=titled, items_found=titled)
 
 
 def _filters(index: ItemIndex, paths: dict[str, list[str]], counters: dict[str, int]) -> Filters | None:

@@ -1,4 +1,4 @@
-"""The items: their numbers, and what the catalogue says about them."""
+"""The output of itemIDIndex."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,6 @@ from itemcf_tasks.artifacts.blocks import Block
 @dataclass(frozen=True)
 class IdList(Block):
     ids: pa.Array
-
-
-@dataclass(frozen=True)
-class Titles(Block):
-    titles: pa.Array  # (n_items,) null for an item that has none
 
 
 class ItemIndex(Artifact, frozen=True):

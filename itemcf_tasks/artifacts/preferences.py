@@ -1,6 +1,5 @@
 """The users' side of scoring: the outputs of prePartialMultiply2 and partialMultiply."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,21 +8,17 @@ import pyarrow as pa
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
-from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.blocks import Block, empty
 from itemcf_tasks.artifacts.items import ItemIndex
-from itemcf_tasks.artifacts.matrices import IndexedMatrix
+from itemcf_tasks.artifacts.scoring import Scoring
 from itemcf_tasks.artifacts.users import UserBlock
+from itemcf_tasks.artifacts.weights import ScoringWeights
 
 
 @dataclass(frozen=True)
 class EntryWeights(Block):
     weights: Array  # for each entry of a UserBlock, how much it counts in the scores
-
-
-@dataclass(frozen=True)
-class Trending(Block):
-    items: Array  # the items that fill a short list, the most trending first
-    shares: Array  # for each of those, its prior before `Preferences.prior_scale` is applied
+    own_scores: Array = empty(np.float32)  # what each entry adds to the score of its own item, if the rule says any
 
 
 @dataclass(frozen=True)
@@ -32,14 +27,12 @@ class ItemNumbers(Block):
 
 
 class Preferences(Artifact, frozen=True):
-    """The users to serve, how much each of their items counts, and what every user is given besides."""
+    """The users to serve, and how much each of their items counts."""
 
     index: ItemIndex
     blocks: list[File]  # each a UserBlock
     weights: list[File]  # an EntryWeights for each block
-    trending: File
-    prior_scale: float
-    takes_mean: bool
+    scoring: Scoring
     has_text_users: bool
     users_to_serve: int
     listed_users_found: int | None  # None where every user is served
@@ -79,7 +72,7 @@ class Slice(Stored, frozen=True):
 class Slices(Artifact, frozen=True):
     """The users in slices, each with the items whose rows it needs."""
 
-    weights: IndexedMatrix
+    weights: ScoringWeights
     preferences: Preferences
     slices: list[Slice]
     needed_items: list[File]  # for each block, an ItemNumbers part for each of its slices
@@ -90,9 +83,9 @@ class Slices(Artifact, frozen=True):
     def counters(self) -> dict[str, int]:
         return {"SLICES": len(self.slices)}
 
-    def rows(self) -> Iterator[pa.Table]:
+    def rows(self) -> Rows:
         item_ids = self.preferences.index.ids()
-        row_lengths = np.diff(self.weights.row_starts())
+        row_lengths = np.diff(self.weights.matrix.row_starts())
         for number, users in enumerate(self.slices):
             block, entries = self.preferences.read_block(users.block)
             weights = entries.weights[block.indptr[users.start] : block.indptr[users.stop]]

@@ -6,10 +6,11 @@ from typing import Any
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
+from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.matrices import IndexedMatrix
-from itemcf_tasks.artifacts.preferences import no_match_note
 from itemcf_tasks.artifacts.recommendations import Recommendations
+from itemcf_tasks.artifacts.scoring import Calibration
 from itemcf_tasks.store.outputs import JobRecord
 
 
@@ -42,10 +43,10 @@ class PublishedRun(Artifact, frozen=True):
     jobs: dict[str, JobRecord]
     backtest: Backtest | None
     lists: Recommendations
-    similarities: IndexedMatrix
+    similarities: IndexedMatrix  # before the business rules, which look-ups apply
     similarity_parts: list[File]  # the same as Parquet
-    titles: File | None
-    titled_items: int | None
+    catalog: Catalog | None
+    calibration: Calibration | None = None
     rejected: File | None
 
     @property
@@ -54,13 +55,7 @@ class PublishedRun(Artifact, frozen=True):
 
     def counters(self) -> dict[str, int]:
         """Those of all the jobs."""
-        counters = {name: count for job in self.jobs.values() for name, count in job.counters.items()}
-        if self.titled_items is not None:
-            counters["TITLES"] = self.titled_items
-        return counters
-
-    def notes(self) -> list[str]:
-        return [no_match_note("catalogue")] if self.titled_items == 0 else []
+        return {name: count for job in self.jobs.values() for name, count in job.counters.items()}
 
     def rows(self) -> Rows:
         return self.lists.rows()

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
+from pydantic import Field
 
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts.base import Artifact, File, Rows
-from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
+from itemcf_tasks.artifacts.blocks import Block, empty
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.kernels.sparse import Csr, rows_of_entries, select_rows
 
@@ -22,6 +24,10 @@ class UserBlock(Block):
     items: Array  # (n_entries,) the items' numbers
     values: Array  # (n_entries,) float32; 0 only marks the item as seen
     times: Array  # (n_entries,) of the pair's latest event, or empty where the input has no times
+    types: Array = empty(np.uint16)  # (n_entries,) a bit for each type of the pair's events, or empty without types
+    # (n_entries,) the pair's target events, of which older ones count less. Empty if no pair is repeated.
+    frequencies: Array = empty(np.float32)
+    given_values: Array = empty(np.float32)  # (n_entries,) the values before dislikes became 0, or empty if the same
 
     @property
     def matrix(self) -> Csr:
@@ -43,7 +49,49 @@ class UserBlock(Block):
 @dataclass(frozen=True)
 class ItemCounts(Block):
     counts: Array  # (n_items,) the users who like each item
-    heat: Array  # (n_items,) the same, with older events counting less
+
+
+class EventMeaning(Stored, frozen=True):
+    """What the events' values, times and types are taken to mean."""
+
+    min_rating: float | None = None  # A value under this only marks its item as seen.
+    rating_scale: tuple[float, float] | None = None  # its ends, if the values were recognised as ratings
+    has_values: bool = False  # other than 1, and without a minimum from the user
+    clock: int | None = None  # the time that trends are measured from; None where the input has no times
+    types: list[str] = Field(default_factory=list)  # in the order of the bits of `UserBlock.types`
+    target: str | None = None
+    given_weights: dict[str, float] | None = None
+
+    @property
+    def target_bits(self) -> int:
+        """The types that are predicted, and that make an item seen. Without a target, all do."""
+        return 1 << self.types.index(self.target) if self.target else 0xFFFF
+
+    def is_target(self, block: UserBlock) -> Array:
+        """(n_entries,) whether the pair has a target event. It is empty if all pairs have."""
+        return (block.types & self.target_bits) != 0 if self.target else np.empty(0, bool)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.rating_scale:
+            low, high = self.rating_scale
+            notes.append(
+                f"The values are taken for ratings from {low:g} to {high:g}: one under {self.min_rating:g} only marks "
+                "its item as seen. --min-rating overrides this."
+            )
+        elif self.has_values:
+            notes.append(
+                "The values are taken for counts or amounts, not for ratings: any positive one shows a liking. "
+                "--min-rating overrides this."
+            )
+        if self.target:
+            notes.append(f"Predicting {self.target} events. Other types are evidence, and do not make an item seen.")
+        elif len(self.types) > 1:
+            notes.append(
+                f"The events have the types {', '.join(self.types)}. All of them are predicted, and each makes its "
+                "item seen. To predict just one, name it with --target-event."
+            )
+        return notes
 
 
 class UserVectors(Artifact, frozen=True):
@@ -55,7 +103,15 @@ class UserVectors(Artifact, frozen=True):
     item_counts: File
     ratings: int
     typical_length: float  # of the vector that a random rating is in
-    is_timed: bool
+    meaning: EventMeaning
+
+    @property
+    def is_timed(self) -> bool:
+        return self.meaning.clock is not None
+
+    @property
+    def min_rating(self) -> float | None:
+        return self.meaning.min_rating
 
     @property
     def num_users(self) -> int:
@@ -67,6 +123,9 @@ class UserVectors(Artifact, frozen=True):
 
     def counters(self) -> dict[str, int]:
         return {"numUsers": self.num_users, "USERS": self.num_users, "RATINGS": self.ratings}
+
+    def notes(self) -> list[str]:
+        return self.meaning.notes()
 
     def rows(self) -> Rows:
         item_ids = self.index.ids()

@@ -77,6 +77,7 @@ class Parser(argparse.ArgumentParser):
                 *flags,
                 section=section_of(name),
                 dest=name,
+                action="append" if get_origin(field.annotation) is list else "store",
                 default=argparse.SUPPRESS,
                 metavar=_placeholder(name, types),
                 help=_help(name).replace("%", "%%"),

@@ -13,6 +13,6 @@ def baselines(settings: Settings) -> dict[str, Settings]:
     changes: dict[str, dict[str, Any]] = {
         "mahout profile": {name: Settings.model_fields[name].default for name in _SHAPING} | MAHOUT_PROFILE,
         "trending": trending,
-        "popular": trending | {"half_life": 1e12},
+        "popular": trending | {"scoring": "popular"},
     }
     return {name: settings.model_copy(update=changed) for name, changed in changes.items()}

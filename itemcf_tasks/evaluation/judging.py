@@ -88,12 +88,13 @@ class Fold:
             files.remove_scratch(f"{layout.job_folder(self._store, job)}/{keys.pop(0)}")
 
     def _relevance(self, settings: Settings) -> Relevance:
+        meaning = self.run(settings, until="toUserVectors")["toUserVectors"].artifact.meaning
         return Relevance(
-            target_event=None,
+            target_event=meaning.target,
             event_weights=settings.event_weights,
             rating_shift=settings.rating_shift,
-            min_rating=settings.min_rating,
-            allow_seen=settings.allow_seen,
+            min_rating=meaning.min_rating,
+            allow_seen=settings.ranks_seen,
         )
 
 

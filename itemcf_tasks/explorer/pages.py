@@ -129,7 +129,7 @@ def user(site: Here, id: str = "", page: PageNumber = 1, seen: PageNumber = 1) -
         listed=listed,
         explained=[_explain(run, id, recommendation) for recommendation in listed.rows],
         seen=Page.of(run.history(id), seen, size=25),
-        takes_mean=run.published.lists.model.preferences.takes_mean,
+        takes_mean=run.takes_mean,
     )
 
 
@@ -159,7 +159,7 @@ def search(site: Here, q: str = "") -> Response:
         text=q,
         items=found[:MATCHES],
         is_cut=len(found) > MATCHES,
-        has_titles=run.published.titles is not None,
+        has_titles=run.published.catalog is not None,
     )
 
 

@@ -1,33 +1,41 @@
 """aggregateAndRecommend: score the items for every user, and keep each user's best.
 
-Reads the slices of users with their weighted items, the item-item weights, and the filters. An item's score for a user
-is the sum, over the user's items, of how much that item counts times its weight to the candidate, plus the prior.
-The `Ranker` drops what the filters forbid, keeps the best, and fills a short list with trending items.
+Reads the users in slices, with how much each of their items counts; the item-item weights; and the filters.
 
-One task takes one slice, and writes its lists as one Parquet file, under the original ids.
+A candidate's score is the sum, over the user's items, of how much the item counts times its weight to the candidate.
+To that is added the prior: a bonus for trending items, the same for all users, which comes with the item-item weights.
+The `Ranker` computes the scores, drops what the filters forbid, keeps the best, and fills a short list.
+
+One task takes one slice of users, and writes their lists as one Parquet file, under the original ids.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.filters import Filters
 from itemcf_tasks.artifacts.preferences import Slice, Slices
-from itemcf_tasks.artifacts.recommendations import Model, Recommendations
+from itemcf_tasks.artifacts.recommendations import ItemShare, Model, Recommendations
 from itemcf_tasks.jobs.step import Step
+from itemcf_tasks.kernels.lists import Lists
 from itemcf_tasks.kernels.scoring import NO_REASON
+from itemcf_tasks.kernels.sparse import tally
+from itemcf_tasks.ranking.metrics import gini_index
 from itemcf_tasks.ranking.ranker import Ranker
 from itemcf_tasks.settings.ranking import ListSettings
 from itemcf_tasks.store import tables
 
+MOST_RECOMMENDED = 20
+
 
 @dataclass(frozen=True)
 class SliceTask:
-    ranker: Ranker  # Tasks in one process share it, and with it the rows of weights that it has loaded.
+    ranker: Ranker  # Tasks in one process share it, and with it the item-item weights that it has loaded.
     sliced: Slices
-    users: Slice
+    own_slice: Slice
     users_per_row_group: int
     target: str
 
@@ -36,10 +44,14 @@ class SliceTask:
 class Totals:
     """What one task wrote."""
 
-    users_served: int = 0
-    rows: int = 0
-    trending_rows: int = 0
-    items_recommended: bytes = field(default=b"", repr=False)  # one bit for each item
+    users_served: int
+    trending_rows: int
+    lists_with_item: Array  # (n_items,) how many lists hold each item
+
+    def add(self, lists: Lists) -> None:
+        self.users_served += int(np.count_nonzero(np.diff(lists.indptr)))
+        self.trending_rows += int(np.count_nonzero(lists.reasons == NO_REASON))
+        self.lists_with_item += tally(lists.items, len(self.lists_with_item)).astype(np.uint32)
 
 
 def run(step: Step[ListSettings], sliced: Slices, filters: Filters | None) -> Recommendations:
@@ -48,44 +60,51 @@ def run(step: Step[ListSettings], sliced: Slices, filters: Filters | None) -> Re
         preferences=sliced.preferences,
         filters=filters,
         count=step.settings.num_recommendations,
-        allow_seen=step.settings.allow_seen,
+        allow_seen=step.settings.ranks_seen,
+        only_seen=step.settings.only_seen,
     )
     ranker = Ranker(model)
     users_per_row_group = max(tables.GROUP_ROWS // min(model.count, model.index.size), 1)
     tasks = [
-        SliceTask(ranker, sliced, users, users_per_row_group, target=tables.part(step.folder, number, step.key))
-        for number, users in enumerate(sliced.slices)
+        SliceTask(ranker, sliced, own_slice, users_per_row_group, target=tables.part(step.folder, number, step.key))
+        for number, own_slice in enumerate(sliced.slices)
     ]
     totals = step.engine.map(_recommend_slice, tasks)
 
-    items_recommended = np.bitwise_or.reduce([np.frombuffer(part.items_recommended, np.uint8) for part in totals])
+    users_served = sum(part.users_served for part in totals)
+    lists_with_item = np.add.reduce([part.lists_with_item for part in totals], dtype=np.int64)
     return Recommendations(
         model=model,
         parts=[task.target for task in tasks],
         slices=sliced.slices,
         users_per_row_group=users_per_row_group,
-        users_served=sum(part.users_served for part in totals),
-        size=sum(part.rows for part in totals),
+        users_served=users_served,
+        size=int(lists_with_item.sum()),
         trending=sum(part.trending_rows for part in totals),
-        items_recommended=int(np.bitwise_count(items_recommended).sum()),
+        items_recommended=int(np.count_nonzero(lists_with_item)),
+        most_recommended=_most_recommended(lists_with_item, users_served),
+        concentration=gini_index(lists_with_item),
     )
 
 
 def _recommend_slice(task: SliceTask) -> Totals:
-    block, entry_weights = task.sliced.preferences.read_block(task.users.block)
-    item_weights = task.ranker.item_weights(task.sliced.items_needed_by(task.users))
-    totals = Totals()
-    is_recommended = np.zeros(task.ranker.model.index.size, bool)
+    ranker = task.ranker
+    user_block, entry_weights = task.sliced.preferences.read_block(task.own_slice.block)
+    item_weights = ranker.item_weights(task.sliced.items_needed_by(task.own_slice))
+    users = range(task.own_slice.start, task.own_slice.stop)
+    totals = Totals(users_served=0, trending_rows=0, lists_with_item=np.zeros(ranker.model.index.size, np.uint32))
 
     def row_groups() -> Iterator[pa.Table]:
-        users = range(task.users.start, task.users.stop)
-        for rows, lists in task.ranker.rank(block, entry_weights, item_weights, users, task.users_per_row_group):
-            is_recommended[lists.items] = True
-            totals.users_served += int(np.count_nonzero(np.diff(lists.indptr)))
-            totals.rows += len(lists.items)
-            totals.trending_rows += int(np.count_nonzero(lists.reasons == NO_REASON))
-            yield task.ranker.as_table(block, rows, lists)
+        """The lists are made while the file is written, so only one row group is in memory at a time."""
+        for batch, lists in ranker.rank(user_block, entry_weights, item_weights, users, task.users_per_row_group):
+            totals.add(lists)
+            yield ranker.as_table(user_block, batch, lists)
 
     tables.write(task.target, row_groups())
-    totals.items_recommended = np.packbits(is_recommended).tobytes()
     return totals
+
+
+def _most_recommended(lists_with_item: Array, lists: int) -> list[ItemShare]:
+    recommended = np.flatnonzero(lists_with_item)
+    top = recommended[np.argsort(-lists_with_item[recommended], kind="stable")[:MOST_RECOMMENDED]]
+    return [ItemShare(item=item, share=lists_with_item[item] / lists) for item in top.tolist()]

@@ -1,4 +1,4 @@
-"""itemFiltering: read the pairs to exclude, the only pairs to allow, and the only items to allow."""
+"""itemFiltering: read the files of items and pairs to allow or exclude, and apply the rules to the catalogue."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,15 @@ import pyarrow as pa
 
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.artifacts.filters import FileMatches, Filters, PairBlock
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.preferences import ItemNumbers
 from itemcf_tasks.jobs.step import Step
+from itemcf_tasks.ranking.attributes import Attributes, item_rules
 from itemcf_tasks.ratings.reading import read_list
 from itemcf_tasks.ratings.sources import Source
-from itemcf_tasks.settings.ranking import FilterSettings
+from itemcf_tasks.settings.rules import FilterSettings
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,39 @@ class FileTask:
     folder: str
 
 
-def run(step: Step[FilterSettings], index: ItemIndex) -> Filters:
+@dataclass(frozen=True)
+class RulesTask:
+    catalog: Catalog
+    settings: FilterSettings
+    target: str
+
+
+def run(step: Step[FilterSettings], index: ItemIndex, catalog: Catalog | None) -> Filters:
     tasks = [
         FileTask(setting, sources, step.settings, index, step.folder) for setting, sources in step.side_files.items()
     ]
     matches = dict(zip(step.side_files, step.engine.map(_read_file, tasks), strict=True))
+    rules_file = None
+    items_ruled_out = 0
+    if catalog and step.settings.uses_catalog:
+        rules_task = RulesTask(catalog, step.settings, target=step.path("rules"))
+        [items_ruled_out] = step.engine.map(_write_item_rules, [rules_task])
+        rules_file = rules_task.target
     return Filters(
         index=index,
         excluded_pairs=matches.get("filter_file"),
         listed_pairs=matches.get("user_item_file"),
         allowed_items=matches.get("items_file"),
+        excluded_items=matches.get("exclude_items"),
+        item_rules=rules_file,
+        items_ruled_out=items_ruled_out,
     )
+
+
+def _write_item_rules(task: RulesTask) -> int:
+    rules = item_rules(Attributes(task.catalog), task.settings)
+    rules.write(task.target)
+    return len(rules.closed_items)
 
 
 def _read_file(task: FileTask) -> FileMatches:

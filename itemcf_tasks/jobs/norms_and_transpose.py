@@ -12,14 +12,12 @@ from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.artifacts.item_ratings import ItemNorms, ItemRatings, OwnPositions, WeightedRatings
 from itemcf_tasks.artifacts.stripes import Stripes
-from itemcf_tasks.artifacts.users import ItemCounts
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import Csr, offsets, scatter, scatter_positions, split, tally
+from itemcf_tasks.kernels.sparse import offsets, scatter, scatter_positions, split, tally
 from itemcf_tasks.measures import ItemVectors, load_measure, norms_of, weights_of
 from itemcf_tasks.settings.similarity import MeasureSettings
 
 STRIPES_IN_WIDE_STRIPE = 16
-TREND_FLOOR = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,20 +80,14 @@ def _wide_stripe_cuts(sizes: Array, head_stripes: int, settings: MeasureSettings
     return head_cuts[:-1] + [head_stripes + cut for cut in tail_cuts]
 
 
-def item_vectors(ratings: ItemRatings, stripe: int, matrix: Csr) -> ItemVectors:
-    items = ratings.stripes.items_of(stripe)
-    trends = np.ones(len(items))
-    if ratings.users.is_timed:
-        stats = ItemCounts.read(ratings.users.item_counts)
-        trends = (stats.heat[items] + TREND_FLOOR) / np.maximum(stats.counts[items], 1)
-    return ItemVectors(matrix.indptr, matrix.values, trends)
-
-
 def _transpose(task: TransposeTask) -> None:
     by_item = task.ratings.stripes
     measure = load_measure(task.settings)
     num_users = task.ratings.users.num_users
-    indptr = offsets(sum(tally(by_item.read(stripe).columns, num_users) for stripe in task.stripes))  # type: ignore[arg-type]
+    lengths = np.zeros(num_users, np.int64)
+    for stripe in task.stripes:
+        lengths += tally(by_item.read(stripe).columns, num_users)
+    indptr = offsets(lengths)
     first_item = by_item.bounds[task.stripes.start]
     width = by_item.bounds[task.stripes.stop] - first_item
     columns = np.empty(indptr[-1], np.uint16 if width < 2**16 else np.uint32)
@@ -105,7 +97,7 @@ def _transpose(task: TransposeTask) -> None:
     norms = []
     for stripe in task.stripes:
         matrix = by_item.read(stripe)
-        items = item_vectors(task.ratings, stripe, matrix)
+        items = ItemVectors(matrix.indptr, matrix.values)
         weights = weights_of(items, measure)
         values = values.astype(np.promote_types(values.dtype, weights.dtype), copy=False)
         if stripe < len(task.position_targets):

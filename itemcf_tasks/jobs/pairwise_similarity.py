@@ -4,10 +4,13 @@ Reads the weighted ratings, both by item and by user, and the items' norms. An i
 items are the sum of its users' rows. The measure turns each dot product and the two norms into a similarity, and the
 best are kept at once, so no pair of items is ever stored.
 
-One task takes one stripe of items, and goes through the matrix by user one wide stripe at a time. A pair that has an
-item of the head, the few popular items that cause most of the work, is computed only once, by the task that has its
-less popular item, and is offered to both items. So each task writes two things: the lists of its own items, and what
-its items offer to the head. asMatrix merges those.
+Items are numbered by falling popularity, and a stripe is a range of them. One task takes one stripe of items. The
+matrix by user is too large to load at once, so it is cut by its columns into wide stripes, and the task compares its
+items with one wide stripe of candidates at a time.
+
+The head is the first few items, which cause most of the work. A pair that has an item of the head is computed only
+once, by the task that has its less popular item, and is offered to both items. So each task writes two things: the
+lists of its own items, and what its items offer to the head. asMatrix merges those.
 """
 
 from dataclasses import dataclass
@@ -22,14 +25,13 @@ from itemcf_tasks.artifacts.item_ratings import ItemNorms, OwnPositions, Weighte
 from itemcf_tasks.artifacts.matrices import PartialLists
 from itemcf_tasks.artifacts.stripes import Stripes
 from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.jobs.norms_and_transpose import item_vectors
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.product import Terms
 from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, new_scratch
 from itemcf_tasks.kernels.sparse import Csr, stack
 from itemcf_tasks.kernels.top_k import TopLists, new_top_lists, ranked
-from itemcf_tasks.measures import compiled, load_measure, weights_of
+from itemcf_tasks.measures import ItemVectors, compiled, load_measure, weights_of
 from itemcf_tasks.settings.similarity import NeighbourSettings
 
 # The bytes of the memory budget that one kept neighbour needs, in an item's own list and in a list of the head.
@@ -63,7 +65,7 @@ def run(step: Step[NeighbourSettings], ratings: WeightedRatings) -> PartialLists
     count = min(settings.max_similarities_per_item, users.index.size)
     head = ratings.by_item.head
     if head * count * BYTES_PER_HEAD_NEIGHBOUR > settings.memory_bytes:
-        head = 0
+        head = 0  # The head's lists would not fit the budget, so every pair is computed from both sides.
     bounds = ratings.by_item.stripes.bounds
     lists = Stripes(files=step.paths("lists", len(bounds) - 1), bounds=bounds)
     head_lists = step.paths("head", len(lists)) if head else []
@@ -103,7 +105,7 @@ class StripeComparison:
     def __init__(self, task: StripeTask) -> None:
         self.task = task
         self.stripe_items = task.ratings.by_item.stripes.items_of(task.stripe)
-        self.floor = floor_key(task.settings.threshold)
+        self.floor = floor_key(task.settings.threshold)  # what a similarity must beat to be kept
         # These lists get one candidate at a time, so they have room for twice as many before they are cut.
         head_rows = min(self.stripe_items.stop, task.head)
         self.head_lists = new_top_lists(head_rows, task.count, self.floor, width=2 * task.count)
@@ -115,11 +117,11 @@ class StripeComparison:
         self.measure: Any = compiled(measure)
 
         # The stripe has a row for each item. Its columns are users, and its values are the factors on their rows.
-        ratings = task.ratings.by_item.stripes.read(task.stripe)
-        factors = weights_of(item_vectors(task.ratings.by_item, task.stripe, ratings), measure).astype(np.float64)
+        item_users = task.ratings.by_item.stripes.read(task.stripe)
+        factors = weights_of(ItemVectors(item_users.indptr, item_users.values), measure).astype(np.float64)
         if len(stored.user_weights):
-            factors *= stored.user_weights.take(ratings.columns)
-        self.item_users = ratings._replace(values=factors)
+            factors *= stored.user_weights.take(item_users.columns)
+        self.item_users = item_users._replace(values=factors)
 
     def best_neighbours(self, items: range) -> Csr:
         """A row for each of these items of the stripe, with its best neighbours and their similarities."""
@@ -130,10 +132,12 @@ class StripeComparison:
             candidates = by_user.items_of(wide_stripe)
             if items.start < task.head and candidates.start >= items.stop:
                 continue  # These candidates are less popular, so their own tasks compute the pairs.
-            is_two_way = candidates.start < task.head
+            is_two_way = candidates.start < task.head  # A wide stripe is wholly inside the head, or wholly outside.
+            # Where the items are among their own candidates, each takes only the more popular, to do a pair once.
+            only_more_popular = is_two_way and items.start in candidates
             user_items = by_user.read(wide_stripe)
             compare(
-                items=self._as_sums_of_users(items, user_items, only_below=is_two_way and items.start in candidates),
+                items=self._as_sums_of_users(items, user_items, only_more_popular),
                 candidates=Candidates(candidates.start, len(candidates), user_items.columns, user_items.values),
                 norms=self.norms,
                 measure=self.measure,
@@ -144,13 +148,18 @@ class StripeComparison:
             )
         return ranked(item_lists)
 
-    def _as_sums_of_users(self, items: range, user_items: Csr, only_below: bool) -> Items:
-        """Each item as the sum of its users' rows. With `only_below`, a row ends where the item itself is in it."""
+    def _as_sums_of_users(self, items: range, user_items: Csr, only_more_popular: bool) -> Items:
+        """Each item as the sum of its users' rows, given as where each row starts and stops, and its factor.
+
+        A user's row is sorted by item, so stopping at the item's own position leaves just the more popular items.
+        """
         first_row = items.start - self.stripe_items.start
         indptr = self.item_users.indptr[first_row : first_row + len(items) + 1]
         entries = slice(indptr[0], indptr[-1])
         users = self.item_users.columns[entries]
-        stops = self._own_positions[entries].astype(np.int64) if only_below else user_items.indptr[1:].take(users)
+        stops = (
+            self._own_positions[entries].astype(np.int64) if only_more_popular else user_items.indptr[1:].take(users)
+        )
         terms = Terms(starts=user_items.indptr.take(users), stops=stops, factors=self.item_users.values[entries])
         return Items(first=items.start, indptr=indptr - indptr[0], terms=terms)
 
@@ -159,5 +168,6 @@ class StripeComparison:
         return OwnPositions.read(self.task.ratings.own_positions[self.task.stripe]).positions
 
     def _head_lists_from(self, first_item: int) -> TopLists:
+        """A view of the head's lists whose first row belongs to this item."""
         lists = self.head_lists
         return TopLists(lists.keys[first_item:], lists.sizes[first_item:], lists.cuts[first_item:], lists.best)

@@ -10,8 +10,8 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.artifacts.matrices import IndexedMatrix
 from itemcf_tasks.artifacts.preferences import ItemNumbers, Preferences, Slice, Slices
+from itemcf_tasks.artifacts.weights import ScoringWeights
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import tally
 from itemcf_tasks.settings.running import Budget
@@ -23,14 +23,14 @@ BYTES_PER_WEIGHT = 8
 
 @dataclass(frozen=True)
 class SliceTask:
-    weights: IndexedMatrix
+    weights: ScoringWeights
     preferences: Preferences
     block: int
     memory_bytes: int
     target: str  # gets the needed items of each slice
 
 
-def run(step: Step[Budget], weights: IndexedMatrix, preferences: Preferences) -> Slices:
+def run(step: Step[Budget], weights: ScoringWeights, preferences: Preferences) -> Slices:
     needed_items = step.paths("needs", len(preferences.blocks))
     tasks = [
         SliceTask(weights, preferences, block, step.settings.memory_bytes, target)
@@ -43,7 +43,7 @@ def run(step: Step[Budget], weights: IndexedMatrix, preferences: Preferences) ->
 def _slice_block(task: SliceTask) -> list[Slice]:
     """Halve the block's range of users until every part is small enough."""
     block, entries = task.preferences.read_block(task.block)
-    row_bytes = BYTES_PER_WEIGHT * np.diff(task.weights.row_starts())
+    row_bytes = BYTES_PER_WEIGHT * np.diff(task.weights.matrix.row_starts())
     slices_per_block = math.ceil(FEWEST_SLICES / len(task.preferences.blocks))
     # The halves of a range are never quite equal, and the margin keeps the larger from being halved once more.
     most_entries = max(1.2 * block.indptr[-1] / slices_per_block, FEWEST_ENTRIES_IN_SLICE)

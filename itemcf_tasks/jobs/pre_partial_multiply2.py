@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from itemcf_tasks import ids
 from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.items import IdList
-from itemcf_tasks.artifacts.preferences import Preferences, Trending
-from itemcf_tasks.artifacts.users import ItemCounts, UserBlock, UserVectors
+from itemcf_tasks.artifacts.preferences import Preferences
+from itemcf_tasks.artifacts.scoring import Calibration, Scoring
+from itemcf_tasks.artifacts.users import UserBlock, UserVectors
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.ranking.scoring import load_rule
 from itemcf_tasks.ratings.reading import read_list
@@ -34,7 +35,7 @@ class ListTask:
 class WeighTask:
     users: UserVectors
     block: int
-    settings: ServedUserSettings
+    scoring: Scoring
     listed_users: str | None
     users_target: str
     weights_target: str
@@ -47,8 +48,9 @@ class Served:
     has_text_ids: bool
 
 
-def run(step: Step[ServedUserSettings], users: UserVectors) -> Preferences:
+def run(step: Step[ServedUserSettings], users: UserVectors, calibration: Calibration | None) -> Preferences:
     settings = step.settings
+    scoring = Scoring.of(settings, users.meaning, calibration)
     block_count = len(users.blocks)
     listed_users = None
     served_blocks = users.blocks
@@ -60,31 +62,19 @@ def run(step: Step[ServedUserSettings], users: UserVectors) -> Preferences:
 
     weights = step.paths("weights", block_count)
     tasks = [
-        WeighTask(users, block, settings, listed_users, served_blocks[block], weights[block])
+        WeighTask(users, block, scoring, listed_users, served_blocks[block], weights[block])
         for block in range(block_count)
     ]
     served = step.engine.map(_weigh_block, tasks)
-    rule = load_rule(settings)
     return Preferences(
         index=users.index,
         blocks=served_blocks,
         weights=weights,
-        trending=_trending(users, settings).write(step.path("trending")),
-        prior_scale=rule.prior_scale,
-        takes_mean=rule.takes_mean,
+        scoring=scoring,
         has_text_users=any(block.has_text_ids for block in served),
         users_to_serve=sum(block.users for block in served),
         listed_users_found=sum(block.users_with_items for block in served) if listed_users else None,
     )
-
-
-def _trending(users: UserVectors, settings: ServedUserSettings) -> Trending:
-    stats = ItemCounts.read(users.item_counts)
-    order = np.argsort(-stats.heat, kind="stable").astype(np.uint32)
-    trending = order[stats.counts[order] > 0] if settings.fill == "trending" else order[:0]
-    density = max(stats.counts.sum() / np.sqrt(users.num_users * max(len(trending), 1)), 1)
-    shares = stats.heat[trending] / max(stats.heat.sum(dtype=float), 1e-30) / density
-    return Trending(trending, shares.astype(np.float32))
 
 
 def _read_listed_users(task: ListTask) -> str:
@@ -99,9 +89,9 @@ def _weigh_block(task: WeighTask) -> Served:
     block = UserBlock.read(task.users.blocks[task.block])
     if task.listed_users:
         listed = IdList.read(task.listed_users, part=task.block).ids
-        block = _only_listed(block, listed, keep_unknown=task.settings.fill == "trending")
+        block = _only_listed(block, listed, keep_unknown=task.scoring.has_prior)
         block.write(task.users_target)
-    load_rule(task.settings).weigh(block).write(task.weights_target)
+    load_rule(task.scoring).weigh(block).write(task.weights_target)
     return Served(
         users=len(block.ids),
         users_with_items=int(np.count_nonzero(np.diff(block.indptr))),

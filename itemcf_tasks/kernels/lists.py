@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import helper, kernel
+from itemcf_tasks.kernels.compile import helper, inlined, kernel
 from itemcf_tasks.kernels.keys import item_of, score_of
 from itemcf_tasks.kernels.product import Terms, Workspace
+from itemcf_tasks.kernels.rules import Groups, Rules, boost, count_in_groups, drop_closed, has_room, mark, restore
 from itemcf_tasks.kernels.scoring import (
     NO_REASON,
     NOT_CHOSEN,
     Histories,
     ItemWeights,
+    add_own_scores,
     find_reasons,
     lay_out_terms,
     score_by_mean,
@@ -24,30 +26,24 @@ from itemcf_tasks.kernels.scoring import (
 from itemcf_tasks.kernels.top_k import keep_best, sort_descending
 
 
-class ItemsByUser(NamedTuple):
-    indptr: Array  # (n_users + 1,)
-    items: Array
-
-
-class Rules(NamedTuple):
-    """Which items a user may be given."""
-
-    allow_seen: bool
-    has_filters: bool  # whether anything but the user's own items is ruled out
-    is_allowed: Array  # (n_items,) for every user
-    excluded: ItemsByUser
-    has_listed: bool  # whether only the `listed` pairs are allowed
-    listed: ItemsByUser  # each user's in the order in which they fill a short list
+class Wanted(NamedTuple):
+    length: int  # of a full list
+    batch: int  # how many of the best candidates to consider at a time; more than `length` if groups may refuse some
+    floor: np.uint64  # the key that a candidate must beat
+    fill: Array  # the items that fill a short list, in order; without any, short lists stay short
+    has_reasons: bool
 
 
 class Scratch(NamedTuple):
     work: Workspace
-    is_open: Array  # (n_items,) a copy of `is_allowed`, which is changed for each user and then restored
+    is_open: Array  # (n_items,) a copy of `Rules.is_allowed`, which is changed for each user and then restored
     rank_of: Array  # (n_items,) all NOT_CHOSEN between users
+    group_sizes: Array  # (n_groups,) all 0 between users
     terms: Terms  # room for every entry of the histories, and one more for each user
     unit_factors: Array  # as many ones, if a mean is taken
+    banned: Array  # room for the longest history
     keys: Array
-    largest_shares: Array  # (count,)
+    largest_shares: Array  # (length,)
 
 
 class Lists(NamedTuple):
@@ -56,127 +52,157 @@ class Lists(NamedTuple):
     indptr: Array  # (n_users + 1,)
     items: Array
     scores: Array
-    reasons: Array  # the entry of the histories that gave most of the score, or NO_REASON
+    reasons: Array  # the entry of the histories that gave most of the score, or NO_REASON if the prior or fill did
 
 
 @kernel(writes=["scratch", "lists"])
 def make_lists(
-    histories: Histories,
-    item_weights: ItemWeights,
-    floor: np.uint64,
-    rules: Rules,
-    fill: Array,
-    count: int,
-    scratch: Scratch,
-    lists: Lists,
+    histories: Histories, item_weights: ItemWeights, rules: Rules, wanted: Wanted, scratch: Scratch, lists: Lists
 ) -> None:
-    """Write a list of up to `count` items for each user.
-
-    floor: the key that a candidate must beat.
-    fill: the items that fill a short list, in order. Without any, short lists stay short.
-    """
     work = scratch.work
-    terms = scratch.terms
-    lay_out_terms(histories, item_weights, terms)
+    is_open = scratch.is_open
+    lay_out_terms(histories, item_weights, scratch.terms)
     lists.indptr[0] = 0
     for user in range(len(histories.indptr) - 1):
         first_entry = histories.indptr[user]
-        own_items = histories.items[first_entry : histories.indptr[user + 1]]
-        banned = own_items[:0] if rules.allow_seen else own_items
-        first = first_entry - histories.indptr[0] + user
-        last = first + len(own_items) + 1
-
-        if item_weights.takes_mean:
-            found = score_by_mean(terms, scratch.unit_factors, first, last, item_weights, banned, work)
-        else:
-            found = score_by_sum(terms, first, last, item_weights.matrix, banned, work)
-
+        last_entry = histories.indptr[user + 1]
+        first_term = first_entry - histories.indptr[0] + user
+        last_term = first_term + (last_entry - first_entry) + 1
+        banned_count = 0 if rules.allow_seen else _gather_seen(histories, first_entry, last_entry, scratch.banned)
+        banned = scratch.banned[:banned_count]
         listed = rules.listed.items[rules.listed.indptr[user] : rules.listed.indptr[user + 1]]
         excluded = rules.excluded.items[rules.excluded.indptr[user] : rules.excluded.indptr[user + 1]]
-        _mark(listed, scratch.is_open, True)
-        _mark(excluded, scratch.is_open, False)
-        _mark(banned, scratch.is_open, False)
-        if rules.has_filters:
-            _drop_closed(found, scratch.is_open, work)
-        start = lists.indptr[user]
-        stop = _choose(found, floor, count, scratch, lists, start)
-        _explain(first, len(own_items), first_entry, item_weights, scratch, lists, start, stop)
+        mark(listed, is_open, True)
+        mark(excluded, is_open, False)
+        mark(banned, is_open, False)
 
-        fillers = listed if rules.has_listed and len(fill) else fill
-        stop = _fill(fillers, scratch.is_open, lists, stop, start + count)
+        # Score the candidates.
+        if item_weights.takes_mean:
+            found = score_by_mean(
+                scratch.terms, scratch.unit_factors, first_term, last_term, item_weights, banned, work
+            )
+        else:
+            found = score_by_sum(scratch.terms, first_term, last_term, item_weights.matrix, banned, work)
+        if len(histories.own_scores):
+            items = histories.items[first_entry:last_entry]
+            own_scores = histories.own_scores[first_entry:last_entry]
+            found = add_own_scores(items, own_scores, item_weights.own_factors, is_open, scratch.rank_of, found, work)
+
+        # Apply the business rules, and choose the best.
+        if rules.has_filters:
+            drop_closed(found, is_open, work)
+        if len(rules.boosts):
+            boost(found, rules.boosts, work)
+        start = lists.indptr[user]
+        stop = _choose(found, wanted, rules.groups, scratch, lists, start)
+        if wanted.has_reasons:
+            _explain(histories, user, first_term, item_weights, rules.boosts, scratch, lists, start, stop)
+
+        # Fill what is left.
+        fill = listed if rules.has_listed and len(wanted.fill) else wanted.fill
+        stop = _fill(fill, rules.groups, scratch, lists, stop, start + wanted.length)
         lists.indptr[user + 1] = stop
 
-        for changed in (banned, listed, excluded):
-            _restore(changed, scratch.is_open, rules.is_allowed)
-        _restore(lists.items[start:stop], scratch.is_open, rules.is_allowed)
+        restore(banned, is_open, rules.is_allowed)
+        restore(listed, is_open, rules.is_allowed)
+        restore(excluded, is_open, rules.is_allowed)
+        for item in lists.items[start:stop]:
+            is_open[item] = rules.is_allowed[item]
+            count_in_groups(item, rules.groups, scratch.group_sizes, -1)
 
 
 @helper
-def _mark(items: Array, is_open: Array, value: bool) -> None:
-    for item in items:
-        is_open[item] = value
+def _gather_seen(histories: Histories, first_entry: int, last_entry: int, seen: Array) -> int:
+    all_are_seen = len(histories.is_seen) == 0
+    count = 0
+    for entry in range(np.uint64(first_entry), np.uint64(last_entry)):
+        seen[count] = histories.items[entry]
+        count += all_are_seen or histories.is_seen[entry]
+    return count
 
 
 @helper
-def _restore(items: Array, is_open: Array, is_allowed: Array) -> None:
-    for item in items:
-        is_open[item] = is_allowed[item]
+def _choose(found: int, wanted: Wanted, groups: Groups, scratch: Scratch, lists: Lists, start: int) -> int:
+    """Write the best candidates that the groups have room for into the lists from `start` on. Returns the end."""
+    work = scratch.work
+    keys = scratch.keys
+    stop = start
+    while True:
+        size, _ = keep_best(work.found, work.scores, found, 0, keys, 0, wanted.floor, wanted.batch)
+        sort_descending(keys, size)
+        for key in keys[:size]:
+            if has_room(item_of(key), groups, scratch.group_sizes):
+                _append(item_of(key), score_of(key), groups, scratch, lists, stop)
+                stop += 1
+                if stop == start + wanted.length:
+                    return stop
+        if size < wanted.batch:
+            return stop
+        # Full groups have refused much of the batch, so go on with the candidates that can still be taken.
+        for position in range(found):
+            item = work.found[position]
+            if not (scratch.is_open[item] and has_room(item, groups, scratch.group_sizes)):
+                work.scores[position] = -np.inf
 
 
 @helper
-def _drop_closed(found: int, is_open: Array, work: Workspace) -> None:
-    for position in range(found):
-        work.scores[position] = work.scores[position] if is_open[work.found[position]] else -np.inf
+def _fill(fill: Array, groups: Groups, scratch: Scratch, lists: Lists, stop: int, full: int) -> int:
+    """Add open items to the list that ends at `stop` until it ends at `full`, and return where it ends."""
+    for item in fill:
+        if stop == full:
+            break
+        if scratch.is_open[item] and has_room(item, groups, scratch.group_sizes):
+            _append(item, np.float32(0), groups, scratch, lists, stop)
+            stop += 1
+    return stop
 
 
-@helper
-def _choose(found: int, floor: np.uint64, count: int, scratch: Scratch, lists: Lists, start: int) -> int:
-    """Write the best candidates into the lists from `start` on, and return where they end."""
-    size, _ = keep_best(scratch.work.found, scratch.work.scores, found, 0, scratch.keys, 0, floor, count)
-    sort_descending(scratch.keys, size)
-    for rank in range(size):
-        item = item_of(scratch.keys[rank])
-        lists.items[start + rank] = item
-        lists.scores[start + rank] = score_of(scratch.keys[rank])
-        scratch.is_open[item] = False
-    return start + size
+@inlined
+def _append(item: np.uint32, score: np.float32, groups: Groups, scratch: Scratch, lists: Lists, position: int) -> None:
+    lists.items[position] = item
+    lists.scores[position] = score
+    lists.reasons[position] = NO_REASON
+    scratch.is_open[item] = False
+    count_in_groups(item, groups, scratch.group_sizes, 1)
 
 
 @helper
 def _explain(
-    first: int,
-    length: int,
-    first_entry: int,
+    histories: Histories,
+    user: int,
+    first_term: int,
     item_weights: ItemWeights,
+    boosts: Array,
     scratch: Scratch,
     lists: Lists,
     start: int,
     stop: int,
 ) -> None:
     """Write the reasons of the list's entries from `start` to `stop`."""
+    first_entry = histories.indptr[user]
+    length = histories.indptr[user + 1] - first_entry
     items = lists.items[start:stop]
     reasons = lists.reasons[start:stop]
     largest_shares = scratch.largest_shares[: len(items)]
+    rank_of = scratch.rank_of
     for rank in range(len(items)):
-        scratch.rank_of[items[rank]] = rank
-        largest_shares[rank] = -np.inf
-        reasons[rank] = NO_REASON
-    find_reasons(scratch.terms, first, length, item_weights.matrix, scratch.rank_of, largest_shares, reasons)
+        item = items[rank]
+        unboosted = lists.scores[start + rank] / (boosts[item] if len(boosts) else 1)
+        is_mostly_prior = item_weights.priors[item] > max(unboosted / 2, 0)
+        # No share can beat an infinite one, so an item that is mostly prior gets no reason.
+        largest_shares[rank] = np.inf if is_mostly_prior else -np.inf
+        rank_of[item] = rank
+
+    if len(histories.own_scores):
+        for place in range(length):
+            item = histories.items[first_entry + place]
+            own_score = histories.own_scores[first_entry + place] * item_weights.own_factors[item]
+            if rank_of[item] != NOT_CHOSEN and own_score > max(largest_shares[rank_of[item]], 0):
+                largest_shares[rank_of[item]] = own_score
+                reasons[rank_of[item]] = place
+    find_reasons(scratch.terms, first_term, length, item_weights.matrix, rank_of, largest_shares, reasons)
+
     for rank in range(len(items)):
-        scratch.rank_of[items[rank]] = NOT_CHOSEN
+        rank_of[items[rank]] = NOT_CHOSEN
         if reasons[rank] != NO_REASON:
             reasons[rank] += first_entry
-
-
-@helper
-def _fill(fillers: Array, is_open: Array, lists: Lists, stop: int, full: int) -> int:
-    """Add open items to the list that ends at `stop` until it ends at `full`, and return where it ends."""
-    for item in fillers:
-        if stop == full:
-            break
-        if is_open[item]:
-            lists.items[stop] = item
-            lists.scores[stop] = 0
-            lists.reasons[stop] = NO_REASON
-            stop += 1
-    return stop

@@ -1,4 +1,4 @@
-"""How recent each of a user's items is."""
+"""How recent events are, within a user's history and by the clock."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from itemcf_tasks.arrays import Array
 from itemcf_tasks.kernels.compile import kernel
 
 _SHORT_ROW = 256
+_OLDEST = 100.0  # half-lives; smaller numbers than that gives are slow to compute with
 
 
 def newer_counts(indptr: Array, times: Array) -> Array:
@@ -45,3 +46,17 @@ def _count_in_sorted_row(times: Array, order: Array, counts: Array) -> None:
         if rank < last and times[order[rank]] < times[order[rank + 1]]:
             newer = last - rank
         counts[order[rank]] = newer
+
+
+@kernel(writes=["heat"])
+def add_heat(items: Array, times: Array, counts: Array, clock: int, half_life: float, heat: Array) -> None:
+    """Add each entry to its item's heat, halved for every `half_life` by which it is older than the clock.
+
+    items, times, counts: (n_entries,). `times` may be empty, and `counts` says which entries to add.
+    heat: (n_items,)
+    """
+    is_timed = len(times) > 0
+    for entry in range(len(items)):
+        if counts[entry]:
+            half_lives = max(clock - times[entry], 0) / half_life if is_timed else 0.0
+            heat[items[entry]] += np.exp2(np.float32(-min(half_lives, _OLDEST)))

@@ -25,6 +25,8 @@ class Histories(NamedTuple):
     indptr: Array  # (n_users + 1,)
     items: Array  # (n_entries,)
     weights: Array  # (n_entries,) how much the item counts in the scores, which may be 0
+    is_seen: Array  # (n_entries,) False for an item that the user has only looked at; empty if all are seen
+    own_scores: Array  # (n_entries,) what the user's having the item adds to its own score; empty if nothing
 
 
 class ItemWeights(NamedTuple):
@@ -35,6 +37,8 @@ class ItemWeights(NamedTuple):
     takes_mean: bool  # Mahout's rule, which divides by the sum of the magnitudes, and needs two of the user's items
     magnitudes: Array  # (n_entries,) the absolute values, or empty if no mean is taken
     ones: Array  # (n_entries,) or empty likewise
+    own_factors: Array  # (n_items,) multiplies the histories' own scores
+    priors: Array  # (n_items,) the last row again, by item
 
 
 @helper
@@ -88,6 +92,32 @@ def score_by_mean(
     for position in range(found):
         divisor = divisors[position]
         work.scores[position] = work.dots[position] / divisor if divisor > 0 else -np.inf
+    return found
+
+
+@helper
+def add_own_scores(
+    items: Array, own_scores: Array, own_factors: Array, is_open: Array, place_of: Array, found: int, work: Workspace
+) -> int:
+    """Add to the candidates what the user's own open items score, and return how many candidates there then are.
+
+    items, own_scores: one user's entries of the histories.
+    place_of: (n_items,) all NOT_CHOSEN before and after.
+    """
+    for place in range(len(items)):
+        if own_scores[place] > 0 and is_open[items[place]]:
+            place_of[items[place]] = place
+    for position in range(found):
+        item = work.found[position]
+        if place_of[item] != NOT_CHOSEN:
+            work.scores[position] += own_scores[place_of[item]] * own_factors[item]
+            place_of[item] = NOT_CHOSEN
+    for item in items:
+        if place_of[item] != NOT_CHOSEN:
+            work.found[found] = item
+            work.scores[found] = own_scores[place_of[item]] * own_factors[item]
+            place_of[item] = NOT_CHOSEN
+            found += 1
     return found
 
 

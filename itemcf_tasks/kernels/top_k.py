@@ -9,7 +9,7 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.kernels.compile import helper, kernel
-from itemcf_tasks.kernels.keys import item_of, pack, score_of
+from itemcf_tasks.kernels.keys import floor_key, item_of, pack, score_of
 from itemcf_tasks.kernels.sparse import Csr, offsets
 
 _RUN = 32  # scores that are compared with the cut at once
@@ -220,6 +220,14 @@ def _unpack(ascending_keys: Array, width: int, matrix: Csr) -> None:
             entry = np.uint64(indptr[row] + rank)
             items[entry] = item_of(key)
             scores[entry] = score_of(key)
+
+
+def sorted_rows(matrix: Csr) -> Csr:
+    """The matrix with each row's entries in order of value, the largest first."""
+    longest = int(np.diff(matrix.indptr).max(initial=1))
+    lists = new_top_lists(len(matrix.indptr) - 1, longest, floor_key(float("-inf")))
+    offer_rows(lists, matrix)
+    return ranked(lists)
 
 
 def mask_of_largest(indptr: Array, keys: Array, count: int) -> Array:

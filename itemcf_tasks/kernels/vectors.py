@@ -5,58 +5,91 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import kernel
+from itemcf_tasks.kernels.compile import helper, kernel
+from itemcf_tasks.moments import DAY
 
-# Which value a repeated pair keeps.
-LATEST, LARGEST, SUM = range(3)
+# Which value a repeated pair keeps. LATEST_UNLESS_RETURN keeps the total if only the latest is negative.
+LATEST, LATEST_UNLESS_RETURN, LARGEST, SUM = range(4)
+REPEAT_HALF_LIFE = 90 * DAY
 
 
-class Entries(NamedTuple):
-    """Columns with one element for each event, or for each pair of a user and an item."""
-
+class EventColumns(NamedTuple):
     items: Array
     values: Array
     times: Array  # empty where the input has no times
+    types: Array  # empty where the input has no event types
+
+
+class PairColumns(NamedTuple):
+    """The arrays of a UserBlock, with room for as many pairs as there are events."""
+
+    items: Array
+    values: Array
+    times: Array
+    types: Array
+    frequencies: Array
 
 
 @kernel(writes=["pair_indptr", "pairs"])
 def resolve_repeats(
-    event_indptr: Array, order: Array, events: Entries, rule: int, pair_indptr: Array, pairs: Entries
+    event_indptr: Array,
+    order: Array,
+    events: EventColumns,
+    rule: int,
+    target_types: int,
+    pair_indptr: Array,
+    pairs: PairColumns,
 ) -> None:
-    """Reduce the events to one entry for each pair of a user and an item. A pair keeps its latest time.
+    """Reduce the events to one entry for each pair of a user and an item.
 
     event_indptr: (n_users + 1,) where each user's events start in `order`.
     order: (n_events,) the events' positions, sorted by user and then by item.
+    target_types: a bit for each event type that counts towards a pair's frequency.
     pair_indptr: (n_users + 1,) receives where each user's pairs start.
-    pairs: receives the pairs, and has room for as many as there are events.
     """
     is_timed = len(events.times) > 0
+    has_types = len(events.types) > 0
     size = 0
     pair_indptr[0] = 0
     for user in range(len(event_indptr) - 1):
         previous_item = -1
-        value = 0.0
-        time = 0
+        value = total = frequency = 0.0
+        time = types = 0
         for event in order[event_indptr[user] : event_indptr[user + 1]]:
             item = events.items[event]
             new_value = np.float64(events.values[event])
             new_time = events.times[event] if is_timed else 0
+            new_type = 1 << events.types[event] if has_types else target_types
+            counts = 1.0 if new_value >= 0 and new_type & target_types else 0.0
             if item != previous_item:
                 size += 1
                 previous_item = item
-                value = new_value
+                value = total = new_value
                 time = new_time
-            elif rule == SUM:
-                value += new_value
-            elif rule == LARGEST or new_time == time:
-                value = max(value, new_value)
-            elif new_time > time:
-                value = new_value
-            time = max(time, new_time)
+                types = new_type
+                frequency = counts
+            else:
+                total += new_value
+                value = _value_kept(value, time, new_value, new_time, rule)
+                decay = 0.5 ** (abs(new_time - time) / REPEAT_HALF_LIFE)
+                frequency = frequency * decay + counts if new_time > time else frequency + counts * decay
+                time = max(time, new_time)
+                types |= new_type
 
             pair = np.uint64(size - 1)
+            is_partial_return = rule == LATEST_UNLESS_RETURN and value < 0 < total
             pairs.items[pair] = item
-            pairs.values[pair] = value
+            pairs.values[pair] = total if rule == SUM or is_partial_return else value
+            pairs.frequencies[pair] = frequency
             if is_timed:
                 pairs.times[pair] = time
+            if has_types:
+                pairs.types[pair] = types
         pair_indptr[user + 1] = size
+
+
+@helper
+def _value_kept(value: float, time: int, new_value: float, new_time: int, rule: int) -> float:
+    if rule == LARGEST or new_time == time:
+        return max(value, new_value)
+    return new_value if new_time > time else value

@@ -22,7 +22,8 @@ class Neighbour(Item):
 @dataclass(frozen=True)
 class Recommendation(Neighbour):
     because: Id | None  # the user's item that contributed most
-    source: Literal["similar", "trending"]
+    source: Literal["similar", "trending", "own"]
+    because_event: str | None = None  # what the user did with that item, where events have types
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Seen(Item):
     value: float
     weight: float  # in the scores
     time: datetime | None
+    event: str | None = None  # where events have types
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A store, which answers from whichever run is served."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import lru_cache
 
@@ -23,14 +23,29 @@ class Store:
         """The served run, or that of a date or an id. Keep it for several answers from the same run."""
         return self._open(f"{self.path}/{ledger.choose(self.path, as_of, run_id).folder}")
 
-    def recommend(self, user: Id, count: int | None = None) -> list[Recommendation]:
-        return self.run().recommend(user, count)
+    def recommend(
+        self,
+        user: Id,
+        count: int | None = None,
+        *,
+        recent: Iterable[Id] = (),
+        exclude: Iterable[Id] = (),
+        only: Mapping[str, str | Iterable[str]] | None = None,
+    ) -> list[Recommendation]:
+        return self.run().recommend(user, count, recent=recent, exclude=exclude, only=only)
 
     def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
         return self.run().similar(item, count)
 
-    def for_basket(self, items: Iterable[Id], count: int | None = None) -> list[Recommendation]:
-        return self.run().for_basket(items, count)
+    def for_basket(
+        self,
+        items: Iterable[Id],
+        count: int | None = None,
+        *,
+        exclude: Iterable[Id] = (),
+        only: Mapping[str, str | Iterable[str]] | None = None,
+    ) -> list[Recommendation]:
+        return self.run().for_basket(items, count, exclude=exclude, only=only)
 
     def explain(self, user: Id, item: Id) -> list[Contribution]:
         return self.run().explain(user, item)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.settings.fields import Group
 from itemcf_tasks.settings.preferences import PreferenceSettings, SamplingSettings
-from itemcf_tasks.settings.ranking import CatalogSettings, FilterSettings, ListSettings, ServedUserSettings
+from itemcf_tasks.settings.ranking import CalibrationSettings, ListSettings, ScoringSettings, ServedUserSettings
 from itemcf_tasks.settings.reading import ReadingSettings
+from itemcf_tasks.settings.rules import CatalogSettings, FilterSettings
 from itemcf_tasks.settings.running import Budget
-from itemcf_tasks.settings.similarity import MeasureSettings, NeighbourSettings
+from itemcf_tasks.settings.similarity import FitSettings, MeasureSettings, NeighbourSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,7 @@ class Job:
     phase: int
     summary: str
     module: str  # in itemcf_tasks.jobs
+    calls: tuple[str, ...] = ()  # other jobs' modules that it runs, and whose code is therefore part of its own
     reads: Mapping[str, str] = field(default_factory=dict)  # for each parameter of the module's `run`, the job to read
     settings: type[Group] = Group
     is_needed: Callable[[Settings], bool] = lambda settings: True  # If not, those who read it are given None.
@@ -41,6 +43,15 @@ _IN_RUNNING_ORDER = [
         summary="Number the items by popularity.",
         module="item_id_index",
         reads={"events": "readRatings"},
+    ),
+    Job(
+        name="readCatalog",
+        phase=0,
+        summary="Read the items' titles and attributes.",
+        module="read_catalog",
+        reads={"index": "itemIDIndex"},
+        settings=CatalogSettings,
+        is_needed=lambda settings: settings.catalog is not None,
     ),
     Job(
         name="toUserVectors",
@@ -82,18 +93,43 @@ _IN_RUNNING_ORDER = [
         reads={"partial": "pairwiseSimilarity"},
     ),
     Job(
+        name="fitWeights",
+        phase=1,
+        summary="Learn a weight for each pair of similar items.",
+        module="fit_weights",
+        reads={"similarities": "asMatrix", "users": "toUserVectors"},
+        settings=FitSettings,
+        is_needed=lambda settings: settings.is_learned,
+    ),
+    Job(
+        name="calibrate",
+        phase=1,
+        summary="Choose the scoring numbers that are not set, on the newest events.",
+        module="calibrate",
+        reads={"events": "readRatings", "users": "toUserVectors"},
+        calls=("to_item_vectors", "norms_and_transpose", "pairwise_similarity", "as_matrix", "fit_weights"),
+        settings=CalibrationSettings,
+        is_needed=lambda settings: settings.is_learned and settings.calibrate,
+    ),
+    Job(
         name="prePartialMultiply1",
         phase=2,
-        summary="Check the similarity rows, and index them for scoring.",
+        summary="Make the item-item weights that scoring uses, and find what is trending.",
         module="pre_partial_multiply1",
-        reads={"similarities": "asMatrix"},
+        reads={
+            "similarities": "asMatrix",
+            "fitted": "fitWeights",
+            "users": "toUserVectors",
+            "calibration": "calibrate",
+        },
+        settings=ScoringSettings,
     ),
     Job(
         name="prePartialMultiply2",
         phase=2,
         summary="Choose the users to serve, and weigh their preferences.",
         module="pre_partial_multiply2",
-        reads={"users": "toUserVectors"},
+        reads={"users": "toUserVectors", "calibration": "calibrate"},
         settings=ServedUserSettings,
     ),
     Job(
@@ -107,9 +143,9 @@ _IN_RUNNING_ORDER = [
     Job(
         name="itemFiltering",
         phase=3,
-        summary="Read the filter files.",
+        summary="Read the filter files, and apply the rules to the catalogue.",
         module="item_filtering",
-        reads={"index": "itemIDIndex"},
+        reads={"index": "itemIDIndex", "catalog": "readCatalog"},
         settings=FilterSettings,
         is_needed=lambda settings: settings.has_filters,
     ),
@@ -126,8 +162,13 @@ _IN_RUNNING_ORDER = [
         phase=3,
         summary="Check the results, and make them visible all at once.",
         module="publish",
-        reads={"events": "readRatings", "users": "toUserVectors", "lists": "aggregateAndRecommend"},
-        settings=CatalogSettings,
+        reads={
+            "events": "readRatings",
+            "lists": "aggregateAndRecommend",
+            "catalog": "readCatalog",
+            "calibration": "calibrate",
+        },
+        settings=Budget,
         is_result=True,
     ),
 ]

@@ -18,7 +18,9 @@ SHARED_CODE = ("artifacts", "kernels", "ranking", "ratings", "settings", "ids.py
 
 def code_version(job: Job, settings: Settings) -> str:
     """A digest of the source, so that nobody has to remember to raise a number."""
-    digest = hashlib.sha256(_shared_digest() + _job_source(job.module))
+    digest = hashlib.sha256(_shared_digest())
+    for module in (job.module, *job.calls):
+        digest.update(_job_source(module))
     if issubclass(job.settings, MeasureSettings) and settings.similarity_classname not in MEASURES:
         from itemcf_tasks.measures import load_measure  # This brings in Numba.
 

@@ -112,3 +112,11 @@ def margin(values: Array) -> float:
     if len(values) < 2:
         return 1.0
     return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def gini_index(counts: Array) -> float:
+    """How unevenly something is spread over the items: 0 if all have the same count, and near 1 if one has it all."""
+    if not counts.any():
+        return 0.0
+    shares_so_far = np.cumsum(np.sort(counts)) / counts.sum()
+    return float((len(counts) + 1 - 2 * shares_so_far.sum()) / len(counts))

@@ -1,40 +1,47 @@
 """Turns histories into lists, by joining the three stages. The last job and the look-ups both rank through this."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.filters import Filters
-from itemcf_tasks.artifacts.preferences import EntryWeights, Trending
+from itemcf_tasks.artifacts.preferences import EntryWeights
 from itemcf_tasks.artifacts.recommendations import Model
 from itemcf_tasks.artifacts.users import UserBlock
-from itemcf_tasks.kernels.keys import floor_key
-from itemcf_tasks.kernels.lists import ItemsByUser, Lists, Rules, Scratch, make_lists
-from itemcf_tasks.kernels.product import Terms, new_workspace
-from itemcf_tasks.kernels.scoring import NO_REASON, NOT_CHOSEN, Histories, ItemWeights
+from itemcf_tasks.artifacts.weights import Trending
+from itemcf_tasks.kernels.lists import Lists, Wanted
+from itemcf_tasks.kernels.rules import Rules
+from itemcf_tasks.kernels.scoring import NO_REASON, Histories, ItemWeights
 from itemcf_tasks.kernels.sparse import ranks_of_entries, rows_of_entries
-from itemcf_tasks.kernels.top_k import new_key_buffer
+from itemcf_tasks.ranking.lists import prior_row, rank, wanted_lists
 from itemcf_tasks.ranking.rows import RowReader
 from itemcf_tasks.ranking.rules import BusinessRules
+from itemcf_tasks.ranking.scoring import load_rule
 
-PRIOR_ITEMS = 100
-_SOURCES = pa.array(["similar", "trending"])
+SOURCES = ("similar", "trending", "own")
 
 
 class Ranker:
     def __init__(self, model: Model, keep_open: bool = False) -> None:
         self.model = model
         self.item_ids = model.index.ids()
-        self.rules = BusinessRules(model.filters or Filters(index=model.index), model.allow_seen)
+        self.rule = load_rule(model.preferences.scoring)
+        self.business_rules = BusinessRules(model.filters or Filters(index=model.index))
 
-        trending = Trending.read(model.preferences.trending)
-        self._fill = trending.items[self.rules.is_allowed[trending.items]]
-        prior_scale = np.float32(model.preferences.prior_scale)
-        prior_size = PRIOR_ITEMS if prior_scale else 0
-        prior = trending.items[:prior_size], trending.shares[:prior_size] * prior_scale
-        self._rows = RowReader(model.weights, last_row=prior, keep_open=keep_open)
+        weights = model.weights
+        is_allowed = self.business_rules.is_allowed
+        trending = Trending.read(weights.trending)
+        trending = replace(trending, shares=trending.shares * np.float32(weights.prior_scale))
+        self.fill = trending.items[is_allowed[trending.items]]
+        self.own_factors = trending.own_factors
+        prior_items, priors = prior_row(trending, np.ones_like(is_allowed) if weights.is_of_format_1 else is_allowed)
+        self._rows = RowReader(weights.matrix, last_row=(prior_items, priors), keep_open=keep_open)
+        self._priors_by_item = np.zeros(len(is_allowed), np.float32)
+        if not weights.is_of_format_1:
+            self._priors_by_item[prior_items] = priors
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         """Spark ships only the model, and each executor loads the arrays for itself."""
@@ -48,69 +55,70 @@ class Ranker:
         else:
             matrix = self._rows.rows(items)
             row_of[items] = np.arange(len(items))
-        takes_mean = self.model.preferences.takes_mean
-        magnitudes = np.abs(matrix.values if takes_mean else matrix.values[:0])
-        return ItemWeights(row_of, matrix, takes_mean, magnitudes, np.ones_like(magnitudes))
+        magnitudes = np.abs(matrix.values if self.rule.takes_mean else matrix.values[:0])
+        return ItemWeights(
+            row_of=row_of,
+            matrix=matrix,
+            takes_mean=self.rule.takes_mean,
+            magnitudes=magnitudes,
+            ones=np.ones_like(magnitudes),
+            own_factors=self.own_factors,
+            priors=self._priors_by_item,
+        )
+
+    def histories(self, block: UserBlock, entries: EntryWeights, users: range) -> Histories:
+        return Histories(
+            indptr=block.indptr[users.start : users.stop + 1],
+            items=block.items,
+            weights=entries.weights,
+            is_seen=self.model.preferences.scoring.events.is_target(block),
+            own_scores=entries.own_scores,
+        )
+
+    def rules(self, user_ids: pa.Array, histories: Histories) -> Rules:
+        return self.business_rules.for_users(
+            user_ids, histories, self.fill, allow_seen=self.model.allow_seen, only_seen=self.model.only_seen
+        )
+
+    def wanted(self, length: int, rules: Rules, fill: Array) -> Wanted:
+        return wanted_lists(length, rules, fill, self.rule.needs_positive_score, has_reasons=True)
 
     def rank(
         self, block: UserBlock, entries: EntryWeights, item_weights: ItemWeights, users: range, batch_size: int
     ) -> Iterator[tuple[range, Lists]]:
         """The lists of some of a block's users, a batch at a time. There is one batch even if there are no users."""
-        count = min(self.model.count, len(self.item_ids))
-        rules = self.rules.for_users(block.ids[users.start : users.stop], self._fill)
-        most_terms = int(block.indptr[users.stop] - block.indptr[users.start]) + len(users)
-        scratch = _new_scratch(rules.is_allowed, most_terms, count, item_weights.takes_mean)
-        for start in range(0, max(len(users), 1), batch_size):
-            batch = users[start : start + batch_size]
-            size = len(batch) * count
-            lists = Lists(
-                indptr=np.empty(len(batch) + 1, np.int64),
-                items=np.empty(size, np.uint32),
-                scores=np.empty(size, np.float32),
-                reasons=np.empty(size, np.int64),
-            )
-            make_lists(
-                histories=Histories(block.indptr[batch.start : batch.stop + 1], block.items, entries.weights),
-                item_weights=item_weights,
-                floor=floor_key(float("-inf")),
-                rules=_from_user(rules, start),
-                fill=self._fill,
-                count=count,
-                scratch=scratch,
-                lists=lists,
-            )
-            size = lists.indptr[-1]
-            yield batch, Lists(lists.indptr, lists.items[:size], lists.scores[:size], lists.reasons[:size])
+        histories = self.histories(block, entries, users)
+        rules = self.rules(block.ids[users.start : users.stop], histories)
+        most_closed = (np.diff(histories.indptr) + np.diff(rules.excluded.indptr)).max(initial=0)
+        fill = self.business_rules.usable_fill(self.fill, most_of_a_kind=self.model.count + most_closed)
+        wanted = self.wanted(self.model.count, rules, fill)
+        for number, lists in enumerate(rank(histories, item_weights, rules, wanted, batch_size)):
+            yield users[number * batch_size : (number + 1) * batch_size], lists
 
     def as_table(self, block: UserBlock, users: range, lists: Lists) -> pa.Table:
         """The lists as rows of the published table."""
         is_trending = lists.reasons == NO_REASON
         reason_items = block.items[lists.reasons] if len(block.items) else lists.items
+        sources = np.where(is_trending, SOURCES.index("trending"), SOURCES.index("own") * (reason_items == lists.items))
         columns = {
             "user": block.ids[users.start : users.stop].take(rows_of_entries(lists.indptr)),
             "item": self.item_ids.take(lists.items),
             "score": lists.scores,
             "rank": ranks_of_entries(lists.indptr),
             "because": self.item_ids.take(pa.array(reason_items, mask=is_trending)),
-            "source": _SOURCES.take(is_trending.view(np.int8)),
+            "source": pa.array(SOURCES).take(sources),
         }
+        if self.model.preferences.scoring.events.types:
+            types = block.types[lists.reasons] if len(block.types) else np.zeros(len(lists.items), np.uint16)
+            columns["because_event"] = self.event_names().take(pa.array(types, mask=is_trending))
         return pa.table(columns)
 
-
-def _from_user(rules: Rules, first: int) -> Rules:
-    return rules._replace(
-        excluded=ItemsByUser(rules.excluded.indptr[first:], rules.excluded.items),
-        listed=ItemsByUser(rules.listed.indptr[first:], rules.listed.items),
-    )
-
-
-def _new_scratch(is_allowed: Array, most_terms: int, count: int, takes_mean: bool) -> Scratch:
-    return Scratch(
-        work=new_workspace(len(is_allowed)),
-        is_open=is_allowed.copy(),
-        rank_of=np.full(len(is_allowed), NOT_CHOSEN, np.int32),
-        terms=Terms(np.zeros(most_terms, np.int64), np.zeros(most_terms, np.int64), np.empty(most_terms)),
-        unit_factors=np.ones(most_terms if takes_mean else 0),
-        keys=new_key_buffer(count),
-        largest_shares=np.empty(count),
-    )
+    def event_names(self) -> pa.Array:
+        """For each value that `UserBlock.types` can have, the type to name: the target, or else the weightiest."""
+        scoring = self.model.preferences.scoring
+        types = scoring.events.types
+        names: list[str | None] = [None]
+        for name in types:
+            rank_of = {each: (each == scoring.events.target, scoring.values.type_weights[each]) for each in types}
+            names += [max(name, other or name, key=rank_of.__getitem__) for other in names]
+        return pa.array(names, pa.string())

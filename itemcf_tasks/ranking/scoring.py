@@ -1,4 +1,8 @@
-"""The scoring rules: the first stage of ranking. A rule says how much each of a user's items counts."""
+"""The scoring rules: the first stage of ranking.
+
+A rule says how much each of a user's items counts, and may say more: what the item-item weights are, what a user's own
+items score, and what trending items get as a prior.
+"""
 
 import pkgutil
 
@@ -6,42 +10,81 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.preferences import EntryWeights
+from itemcf_tasks.artifacts.scoring import Scoring
 from itemcf_tasks.artifacts.users import UserBlock
-from itemcf_tasks.kernels.recency import newer_counts
+from itemcf_tasks.artifacts.weights import Trending
+from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.kernels.top_k import mask_of_largest
-from itemcf_tasks.settings.ranking import SCORING_RULES, ScoringSettings
+from itemcf_tasks.ranking.trend import Popularity
+from itemcf_tasks.settings.ranking import SCORING_RULES
 
-OLD_WEIGHT = 0.02
+NOTHING = np.empty(0, np.float32)
 
 
 class ScoringRule:
     """Subclass this, and name the subclass in `SCORING_RULES`. Only `weights` is required."""
 
-    def __init__(self, settings: ScoringSettings) -> None:
-        self.settings = settings
+    needs_positive_score = False  # If so, a candidate without one ranks no higher than any other item.
+
+    def __init__(self, scoring: Scoring) -> None:
+        self.scoring = scoring
+        self.values = scoring.values
+
+    # The users' side.
 
     def weights(self, users: UserBlock) -> Array:
-        """(n_entries,) float32: how much each of the users' items counts. One with weight 0 is only seen."""
+        """(n_entries,) float32: how much each of the users' items counts. One with the weight 0 is only seen."""
         raise NotImplementedError
+
+    def own_scores(self, users: UserBlock) -> Array:
+        """(n_entries,) float32: what having an item adds to that item's score, before its own factor. May be empty."""
+        return NOTHING
 
     @property
     def takes_mean(self) -> bool:
         """Whether a score is divided by the sum of the similarities that made it."""
         return False
 
-    @property
-    def prior_scale(self) -> float:
-        return 0.0
-
     def weigh(self, users: UserBlock) -> EntryWeights:
-        """The rule's weights, of which each user keeps only the strongest if the settings limit them."""
+        """The users' side as a whole. Each user keeps only the strongest weights, if the settings limit them."""
         weights = self.weights(users)
-        limit = self.settings.max_prefs_per_user
+        limit = self.scoring.max_prefs_per_user
         if limit and np.diff(users.indptr).max(initial=0) > limit:
             # Positive floats order as their bits do.
             strengths = np.abs(weights).view(np.uint32).astype(np.uint64)
             weights = weights * mask_of_largest(users.indptr, strengths, limit)
-        return EntryWeights(weights)
+        return EntryWeights(weights, self.own_scores(users))
+
+    # The items' side.
+
+    @property
+    def needs_popularity(self) -> bool:
+        return self.scoring.has_prior
+
+    @property
+    def half_life(self) -> float:
+        return self.values.half_life
+
+    def item_weights(self, items: Array, fitted: Csr, unfitted: Array, popularity: Popularity) -> tuple[Csr, Array]:
+        """For a learned rule: the weights of these items' rows, and each row's largest. See `FittedWeights`."""
+        raise NotImplementedError
+
+    def prior(self, popularity: Popularity, typical_weight: float) -> Array:
+        """(n_items,) what each item gets for every user. It must not rise along `popularity.trending_items()`."""
+        return np.zeros(len(popularity.counts))
+
+    def own_factors(self, popularity: Popularity, typical_weight: float) -> Array:
+        """(n_items,) a factor on the own scores, for a rule that gives any."""
+        return NOTHING
+
+    def trending(self, popularity: Popularity, typical_weight: float) -> Trending:
+        """The items' side as a whole. `typical_weight` is the largest weight in the row of a typical rating's item."""
+        items = popularity.trending_items() if self.scoring.has_prior else np.empty(0, np.uint32)
+        return Trending(
+            items=items,
+            shares=self.prior(popularity, typical_weight)[items].astype(np.float32),
+            own_factors=self.own_factors(popularity, typical_weight).astype(np.float32),
+        )
 
 
 class WeightedSum(ScoringRule):
@@ -56,24 +99,9 @@ class WeightedMean(WeightedSum):
 
     @property
     def takes_mean(self) -> bool:
-        return not self.settings.boolean_data
+        return not self.scoring.boolean_data
 
 
-class RecentItems(ScoringRule):
-    def weights(self, users: UserBlock) -> Array:
-        weights = (users.values > 0).astype(np.float32)
-        if len(users.times):
-            newer = newer_counts(users.indptr, users.times)
-            weights *= np.exp2(np.maximum(newer * np.float32(-1 / self.settings.recency), -100)) + np.float32(
-                OLD_WEIGHT
-            )
-        return weights
-
-    @property
-    def prior_scale(self) -> float:
-        return self.settings.trend_prior
-
-
-def load_rule(settings: ScoringSettings) -> ScoringRule:
-    rule: type[ScoringRule] = pkgutil.resolve_name(SCORING_RULES[settings.scoring])
-    return rule(settings)
+def load_rule(scoring: Scoring) -> ScoringRule:
+    rule: type[ScoringRule] = pkgutil.resolve_name(SCORING_RULES[scoring.rule].path)
+    return rule(scoring)

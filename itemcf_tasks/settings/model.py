@@ -9,11 +9,10 @@ from pydantic import ValidationError, model_validator
 
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings.fields import Group
-from itemcf_tasks.settings.preferences import PreferenceSettings, SamplingSettings
-from itemcf_tasks.settings.ranking import CatalogSettings, FilterSettings, ListSettings, ServedUserSettings
+from itemcf_tasks.settings.ranking import CalibrationSettings, ListSettings, ServedUserSettings
 from itemcf_tasks.settings.reading import ReadingSettings
+from itemcf_tasks.settings.rules import CatalogSettings, FilterSettings
 from itemcf_tasks.settings.running import RunningSettings
-from itemcf_tasks.settings.similarity import NeighbourSettings
 
 G = TypeVar("G", bound=Group)
 
@@ -47,10 +46,8 @@ class Settings(
     CatalogSettings,
     ReadingSettings,
     FilterSettings,
-    PreferenceSettings,
-    SamplingSettings,
-    NeighbourSettings,
     ServedUserSettings,
+    CalibrationSettings,
     ListSettings,
 ):
     @model_validator(mode="before")
@@ -59,9 +56,11 @@ class Settings(
         return MAHOUT_PROFILE | given if given.get("profile") == "mahout" else given
 
     @model_validator(mode="after")
-    def _check_pair_file(self) -> Self:
+    def _check_combinations(self) -> Self:
         if self.user_item_file and (self.users_file or self.items_file):
             raise ValueError("user_item_file goes with neither users_file nor items_file: give one or the others")
+        if self.uses_catalog and not self.catalog:
+            raise ValueError("only, exclude, max_per and boost name columns of the catalogue: give one with catalog")
         return self
 
     def only_group(self, group: type[G]) -> G:

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from itemcf_tasks.settings.fields import IN_DAYS, Group, OrNone, setting
+from pydantic import Field
+
+from itemcf_tasks.settings.fields import Group, OrNone, setting
 from itemcf_tasks.settings.running import Budget
 
 
@@ -10,21 +12,24 @@ class BooleanSettings(Group):
     boolean_data: bool = setting("Preferences", False, "Take every value as 1.")
 
 
-class PreferenceSettings(BooleanSettings, Budget):
+class PreferenceSettings(Budget, BooleanSettings):
     """The settings of toUserVectors."""
 
     rating_shift: float = setting("Preferences", 0.0, "Added to every value.", ge=-1e15, le=1e15)
-    min_rating: OrNone[float] = setting(
-        "Preferences", 0.0, "Values under this, or not above 0, only mark the item as seen.", ge=0
+    min_rating: OrNone[Annotated[float, Field(ge=0)] | Literal["auto"]] = setting(
+        "Preferences",
+        "auto",
+        "Values under this, or not above 0, only mark the item as seen. "
+        "`auto` is the middle of the scale if the values are ratings, and otherwise 0.",
+    )
+    target_event: str | None = setting(
+        "Preferences", None, "The event type to predict, such as `purchase`. Only it makes an item seen."
     )
     min_prefs_per_user: int = setting("Preferences", 1, "Leave out users with fewer items than this.", ge=1)
     repeats: Literal["latest", "largest", "sum"] = setting(
         "Preferences",
         "latest",
         "Which value a repeated pair keeps. Without times, or with event weights, latest means largest.",
-    )
-    half_life: Annotated[float, IN_DAYS] = setting(
-        "Preferences", 10.0, "Days after which an event counts half towards a trend.", gt=0
     )
 
 

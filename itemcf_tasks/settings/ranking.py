@@ -1,36 +1,77 @@
-"""How a user's list is made: the scoring rule, the business rules and the fill."""
+"""How a user's list is scored."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import field_validator
 
-from itemcf_tasks.settings.fields import Group, OrNone, setting
-from itemcf_tasks.settings.preferences import BooleanSettings
-from itemcf_tasks.settings.reading import SideFileSettings
+from itemcf_tasks.settings.fields import IN_DAYS, Group, OrNone, setting
+from itemcf_tasks.settings.preferences import BooleanSettings, PreferenceSettings, SamplingSettings
+from itemcf_tasks.settings.rules import PairFileSettings
+from itemcf_tasks.settings.similarity import FitSettings, NeighbourSettings
 
-# The scoring rules, and where their classes are. They are named here, not imported, to keep Numba out of the DAG file.
+
+class RuleEntry(NamedTuple):
+    path: str  # The class is named here and not imported, to keep Numba out of the DAG file.
+    is_learned: bool = False  # whether it needs fitWeights and calibrate
+
+
 SCORING_RULES = {
-    "recent": "itemcf_tasks.ranking.scoring:RecentItems",
-    "sum": "itemcf_tasks.ranking.scoring:WeightedSum",
-    "mean": "itemcf_tasks.ranking.scoring:WeightedMean",
+    "recent": RuleEntry("itemcf_tasks.ranking.learned:LearnedRule", is_learned=True),
+    "sum": RuleEntry("itemcf_tasks.ranking.scoring:WeightedSum"),
+    "mean": RuleEntry("itemcf_tasks.ranking.scoring:WeightedMean"),
+    "trending": RuleEntry("itemcf_tasks.ranking.baselines:TrendingItems"),
+    "popular": RuleEntry("itemcf_tasks.ranking.baselines:PopularItems"),
+    "frequent": RuleEntry("itemcf_tasks.ranking.baselines:FrequentItems"),
 }
 
 
-class ScoringSettings(BooleanSettings):
-    """A scoring rule finds these in `self.settings`."""
+def _calibrated(description: str, **limits: Any) -> Any:
+    return setting("Scoring", None, f"{description} Unless it is set, calibration chooses it.", **limits)
+
+
+class ScoringNumbers(Group):
+    """The numbers of the default ranking. Their defaults are in artifacts/scoring.py."""
+
+    recency: OrNone[float] = _calibrated("A user's item counts half once it has this many newer items.", gt=0)
+    half_life: Annotated[OrNone[float], IN_DAYS] = _calibrated(
+        "The days after which an event counts half towards a trend.", gt=0
+    )
+    trend_boost: OrNone[float] = _calibrated("Multiply a score by the item's trend to this power.", ge=0, le=4)
+    trend_prior: OrNone[float] = _calibrated(
+        "What the most trending item gets for every user, where 1 is a typical item's best weight.", ge=0
+    )
+    popularity_damping: OrNone[float] = _calibrated(
+        "Divide a score by the item's popularity to this power.", ge=-2, le=2
+    )
+    source_boost: OrNone[float] = _calibrated(
+        "A user's item counts as much as its popularity to this power.", ge=-2, le=2
+    )
+    fitted_share: OrNone[float] = _calibrated(
+        "The share of the learned weights; the rest is plain co-occurrence.", ge=0, le=1
+    )
+    repeat_weight: OrNone[float] = _calibrated(
+        "With `allow_seen`, how much having had an item adds to its own score.", ge=0
+    )
+
+
+class SeenSettings(Group):
+    allow_seen: bool = setting("Scoring", False, "Also recommend items that the user already has, to buy again.")
+    only_seen: bool = setting("Scoring", False, "Recommend only items that the user already has: a reorder list.")
+
+    @property
+    def ranks_seen(self) -> bool:
+        return self.allow_seen or self.only_seen
+
+
+class ScoringSettings(BooleanSettings, SeenSettings, ScoringNumbers):
+    """The settings of prePartialMultiply1."""
 
     scoring: str = setting(
         "Scoring",
         "recent",
-        "How similarities add up: weighted by how recent the user's item is, weighted by its rating, "
-        "or as Mahout's weighted mean of the ratings.",
+        "The scoring rule: learned weights, with recent items counting more; similarities times ratings, summed or as "
+        "Mahout's mean; or a baseline that gives trending items, popular items, or the user's own most frequent.",
         choices=SCORING_RULES,
-    )
-    recency: float = setting(
-        "Scoring", 20.0, "Under `recent` scoring, an item's weight halves with this many newer items.", gt=0
-    )
-    trend_prior: float = setting(
-        "Scoring", 200.0, "How much the default ranking adds for trending items. It fades as data gets denser.", ge=0
     )
     max_prefs_per_user: OrNone[int] = setting(
         "Scoring", None, "Score from only this many of a user's strongest preferences, and their ties.", ge=1
@@ -46,34 +87,26 @@ class ScoringSettings(BooleanSettings):
             raise ValueError(f"use one of {', '.join(SCORING_RULES)}")
         return name
 
+    @property
+    def is_learned(self) -> bool:
+        return SCORING_RULES[self.scoring].is_learned
 
-class PairFileSettings(SideFileSettings):
-    user_item_file: str | None = setting("Filters", None, "A file of the only user,item pairs to recommend.")
+
+class CalibrationSettings(PreferenceSettings, SamplingSettings, NeighbourSettings, FitSettings, ScoringSettings):
+    """The settings of calibrate, which does all that the other jobs do, on a part of the data."""
+
+    calibrate: bool = setting(
+        "Scoring", True, "Choose the scoring numbers that are not set, by trying them on the run's newest events."
+    )
 
 
-class ServedUserSettings(ScoringSettings, PairFileSettings):
+class ServedUserSettings(PairFileSettings, ScoringSettings):
     """The settings of prePartialMultiply2."""
 
     users_file: str | None = setting("Filters", None, "A file of the only users to recommend for.")
 
 
-class FilterSettings(PairFileSettings):
-    """The settings of itemFiltering."""
-
-    items_file: str | None = setting("Filters", None, "A file of the only items to recommend.")
-    filter_file: str | None = setting("Filters", None, "A file of user,item pairs never to recommend.")
-
-    @property
-    def has_filters(self) -> bool:
-        return any([self.items_file, self.filter_file, self.user_item_file])
-
-
-class ListSettings(Group):
+class ListSettings(SeenSettings):
     """The settings of aggregateAndRecommend."""
 
     num_recommendations: int = setting("Scoring", 10, "Recommendations for each user.", ge=1)
-    allow_seen: bool = setting("Scoring", False, "Recommend items that the user already has, for repeat purchases.")
-
-
-class CatalogSettings(SideFileSettings):
-    catalog: str | None = setting("Input", None, "A file of item,title rows, for the explorer and look-ups.")

@@ -13,6 +13,7 @@ from itemcf_tasks.settings.running import Budget
 SIDE_FILES = {
     "users_file": ("user",),
     "items_file": ("item",),
+    "exclude_items": ("item",),
     "filter_file": ("user", "item"),
     "user_item_file": ("user", "item"),
     "catalog": ("item", "title"),

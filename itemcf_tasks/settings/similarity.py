@@ -25,7 +25,17 @@ JAVA_MEASURES = {
 }
 
 
-class MeasureSettings(Budget):
+class UserDamping(Budget):
+    user_damping: float = setting(
+        "Similarity",
+        0.5,
+        "In SIMILARITY_DAMPED and in the learned weights, a user with n items counts 1/n to this power.",
+        ge=0,
+        le=2,
+    )
+
+
+class MeasureSettings(UserDamping):
     """The settings of normsAndTranspose. A measure finds them in `self.settings`."""
 
     similarity_classname: str = setting(
@@ -34,20 +44,14 @@ class MeasureSettings(Budget):
     measure_options: Annotated[dict[str, Any] | None, AS_PAIRS] = setting(
         "Similarity", None, "The options that a measure of your own declares, as in `power=2`."
     )
-    user_damping: float = setting(
-        "Similarity", 0.75, "SIMILARITY_DAMPED: a user with n items counts 1/n to this power.", ge=0, le=2
-    )
     item_damping: float = setting(
-        "Similarity", 1.1, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
+        "Similarity", 0.62, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
     )
     neighbour_damping: float = setting(
-        "Similarity", 0.25, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
+        "Similarity", 0.38, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
     )
     shrinkage: float = setting(
-        "Similarity", 0.5, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0
-    )
-    trend_boost: float = setting(
-        "Similarity", 1.0, "SIMILARITY_DAMPED: multiply by the neighbour's trend to this power.", ge=0, le=4
+        "Similarity", 0.99, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0
     )
 
     @field_validator("similarity_classname")
@@ -66,3 +70,10 @@ class NeighbourSettings(MeasureSettings):
     threshold: OrNone[float] = setting(
         "Similarity", None, "Keep similarities at or above this. Without it, the positive ones are kept."
     )
+
+
+class FitSettings(UserDamping):
+    """The settings of fitWeights."""
+
+    ridge: float = setting("Similarity", 48.0, "How strongly the learned weights are pulled towards 0, in users.", gt=0)
+    fit_steps: int = setting("Similarity", 3, "The conjugate-gradient steps that learn the weights.", ge=1, le=1000)

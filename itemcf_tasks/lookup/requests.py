@@ -1,0 +1,80 @@
+"""Lists that are computed when they are asked for: for a basket, or with what a visitor has done since the run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.preferences import EntryWeights
+from itemcf_tasks.artifacts.users import UserBlock
+from itemcf_tasks.ranking.lists import rank
+from itemcf_tasks.ranking.ranker import Ranker
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """One user's vector, and how much each entry counts."""
+
+    block: UserBlock
+    entries: EntryWeights
+    is_stored: bool  # If not, there are no ratings to take a mean of, and the visitor is on no list of allowed pairs.
+
+
+def with_basket(user_id: pa.Array, items: Array) -> Visitor:
+    """Someone who has just these items, which are distinct and in order, and which all count alike."""
+    ones = np.ones(len(items), np.float32)
+    block = UserBlock(user_id, np.array([0, len(items)]), items, values=ones, times=np.empty(0, np.int64))
+    return Visitor(block, EntryWeights(ones), is_stored=False)
+
+
+def with_recent(visitor: Visitor, recent: Array, ranker: Ranker) -> Visitor:
+    """The visitor after they have had these items too, the oldest first."""
+    old = visitor.block
+    events = ranker.rule.scoring.events
+    # A run of format 1 has stored its weights, but not how they came from the values.
+    old_values = visitor.entries.weights if ranker.model.weights.is_of_format_1 else old.values
+    items = np.union1d(old.items, recent).astype(np.uint32)
+    old_entries = np.searchsorted(items, old.items)
+    new_entries = np.searchsorted(items, recent)
+
+    def merged(old_column: Array, default: float, dtype: type, new: Array | float) -> Array:
+        column: Array = np.zeros(len(items), dtype)
+        column[old_entries] = old_column if len(old_column) else default
+        column[new_entries] = new
+        return column
+
+    newest = max(events.clock or 0, int(old.times.max(initial=0)))
+    block = UserBlock(
+        ids=old.ids,
+        indptr=np.array([0, len(items)]),
+        items=items,
+        values=merged(old_values, 0, np.float32, new=old_values.max(initial=1)),
+        times=merged(old.times, 0, np.int64, new=newest + np.arange(1, len(recent) + 1)),
+        frequencies=merged(old.frequencies, 1, np.float32, new=1) if len(old.frequencies) else old.frequencies,
+    )
+    if events.types:
+        target_bits = events.target_bits & (2 ** len(events.types) - 1)
+        block = replace(block, types=merged(old.types, 0, np.uint16, new=target_bits))
+    return Visitor(block, ranker.rule.weigh(block), visitor.is_stored)
+
+
+def compute_list(ranker: Ranker, visitor: Visitor, count: int, is_wanted: Array | None) -> pa.Table:
+    """The visitor's list as rows of the published table. `is_wanted`, (n_items,), narrows the run's own rules."""
+    block = visitor.block
+    histories = ranker.histories(block, visitor.entries, range(1))
+    item_weights = ranker.item_weights(block.items[visitor.entries.weights != 0])
+    if visitor.is_stored:
+        rules = ranker.rules(block.ids, histories)
+    else:
+        rules = ranker.business_rules.for_visitor(block.ids, allow_seen=False)
+        item_weights = item_weights._replace(takes_mean=False)
+    if is_wanted is not None:
+        listed = rules.listed.items[is_wanted[rules.listed.items]]
+        rules = rules._replace(
+            has_filters=True,
+            is_allowed=rules.is_allowed & is_wanted,
+            listed=rules.listed._replace(indptr=np.array([0, len(listed)]), items=listed),
+        )
+    [lists] = rank(histories, item_weights, rules, ranker.wanted(count, rules, ranker.fill), batch_size=1)
+    return ranker.as_table(block, range(1), lists)

@@ -1,0 +1,82 @@
+"""How popular each item is, in all and lately."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.users import EventMeaning, UserBlock
+from itemcf_tasks.kernels.recency import add_heat
+from itemcf_tasks.kernels.sparse import tally
+from itemcf_tasks.moments import DAY
+
+# The clock stands where this many users have been active since.
+CLOCK_SHARE_OF_USERS = 0.005
+FEWEST_CLOCK_USERS = 20
+MOST_CLOCK_USERS = 1000
+# An item's trend starts from this many users' worth of being ordinary, so one fresh event does not make it trend.
+TREND_SHRINKAGE = 30
+
+
+def last_times(block: UserBlock) -> Array:
+    """When the block's most recently active users were last active. It is empty where the input has no times."""
+    if not len(block.times):
+        return block.times
+    return np.sort(np.maximum.reduceat(block.times, block.indptr[:-1]))[-MOST_CLOCK_USERS:]
+
+
+def clock(users_last_times: Array, num_users: int) -> int | None:
+    """The time that ages are measured from. Later events count as if they had happened then.
+
+    If the newest event set the clock, one row with a wrong time would make all the others look old.
+    """
+    if not len(users_last_times):
+        return None
+    fewest = min(FEWEST_CLOCK_USERS, math.ceil(num_users / 4))
+    users = int(np.clip(CLOCK_SHARE_OF_USERS * num_users, fewest, MOST_CLOCK_USERS))
+    return int(np.sort(users_last_times)[-users])
+
+
+@dataclass(frozen=True)
+class Popularity(Block):
+    """Each array has an element for every item. A user counts once for an item, however many events they had."""
+
+    counts: Array  # the users who like it
+    heat: Array  # the same, with older events counting less
+    demand: Array  # the heat of target events alone
+
+    @classmethod
+    def of_nothing(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+    def trends(self) -> Array:
+        """How much hotter each item is than its count would suggest. An ordinary item has 1."""
+        usual_heat = self.heat.sum() / max(self.counts.sum(), 1) or 1
+        return (self.heat / usual_heat + TREND_SHRINKAGE) / (self.counts + TREND_SHRINKAGE)
+
+    def trending_items(self) -> Array:
+        """The items that anyone likes, the most in demand first. Ties go by heat, and then by number."""
+        # Rounding keeps the order in which the users were added up from deciding a tie.
+        order = np.lexsort([-self.heat.astype(np.float32), -self.demand.astype(np.float32)]).astype(np.uint32)
+        return order[self.counts[order] > 0]
+
+
+def measure_popularity(
+    blocks: Iterable[UserBlock], num_items: int, meaning: EventMeaning, half_life: float
+) -> Popularity:
+    """`half_life` is in days."""
+    counts = np.zeros(num_items, np.int64)
+    heat = np.zeros(num_items)
+    demand = np.zeros(num_items) if meaning.target else heat
+    for block in blocks:
+        is_liked = block.values != 0
+        counts += tally(block.items if is_liked.all() else block.items[is_liked], num_items)
+        add_heat(block.items, block.times, is_liked, meaning.clock or 0, half_life * DAY, heat)
+        if meaning.target:
+            is_liked &= meaning.is_target(block)
+            add_heat(block.items, block.times, is_liked, meaning.clock or 0, half_life * DAY, demand)
+    return Popularity(counts, heat, demand)
