@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
-from airflow.sdk import Asset, BaseHook, BaseOperator, Connection
+from airflow.sdk import Asset, BaseHook, BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, AirflowSkipException
 
 from itemcf_tasks.engines import Engine, open_engine
@@ -140,7 +140,7 @@ class JobOperator(SparkSubmitOperator):
             url = SparkConnectHook(spark.connection).get_connection_url()
             client = open_engine("spark", master=url, conf=spark.conf, measure=settings.similarity_classname)
             return self._run_in_this_process(order, client)
-        return self._submit(order, connection, context)
+        return self._submit(order, str(connection.host), context)
 
     def _run_in_this_process(self, order: Order, engine: Engine) -> Outcome:
         from itemcf_tasks.orchestration.step import carry_out
@@ -149,18 +149,16 @@ class JobOperator(SparkSubmitOperator):
         with engine:
             return carry_out(order, engine)
 
-    def _submit(self, order: Order, connection: Connection, context: Any) -> Outcome:
+    def _submit(self, order: Order, master: str, context: Any) -> Outcome:
         from itemcf_tasks.orchestration import step
 
         # The command line is logged and shows in `ps`, so the step gets secret properties from a private file.
         conf = self.deployment.spark.conf
         secrets = {name: value for name, value in conf.items() if _SECRET.search(name)}
-        self.conf = default_conf(str(connection.host))
+        self.conf = default_conf(master)
         self.conf |= {name: str(value) for name, value in conf.items() if name not in secrets}
         self.name = f"{self.dag_id}.{self.task_id}"
         self.application = step.__file__
-        if "spark-binary" not in connection.extra_dejson:
-            self.spark_binary = _find_spark_submit()
         _prepare_environment(self.dag.folder)
 
         with tempfile.TemporaryDirectory(prefix="itemcf-") as folder:
@@ -185,21 +183,15 @@ class JobOperator(SparkSubmitOperator):
             super().on_kill()
 
 
-def _find_spark_submit() -> str:
-    """The cluster's own, wherever the machine has one. The Spark inside pyspark is the last resort."""
-    if "SPARK_HOME" in os.environ:
-        return os.path.join(os.environ["SPARK_HOME"], "bin", "spark-submit")
-    our_programs = os.path.dirname(sys.executable)
-    other_folders = [folder for folder in os.get_exec_path() if folder != our_programs]
-    found = shutil.which("spark-submit", path=os.pathsep.join(other_folders))
-    if found:
-        return found
-    require_java()
-    return os.path.join(our_programs, "spark-submit")
-
-
 def _prepare_environment(dags_folder: str) -> None:
     """Set what spark-submit reads. The provider's `env_vars` would not reach a client-mode driver on Kubernetes."""
+    # The spark-submit that came with pyspark goes last on PATH, so that the cluster's own is used if there is one.
+    our_programs = os.path.dirname(sys.executable)
+    other_folders = [folder for folder in os.get_exec_path() if folder != our_programs]
+    os.environ["PATH"] = os.pathsep.join([*other_folders, our_programs])
+    is_our_spark = "SPARK_HOME" not in os.environ and shutil.which("spark-submit") == f"{our_programs}/spark-submit"
+    if is_our_spark:
+        require_java()
     os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # A custom measure may live beside the DAG file.
