@@ -85,5 +85,6 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
         airflow.call("PATCH", "", is_paused=False)
         running.wait_until(lambda: airflow.call("GET", "dagRuns")["dag_runs"], "the nightly run")
         assert airflow.finished(airflow.call("GET", "dagRuns")["dag_runs"][0]["dag_run_id"], 900) == "success"
-    assert len(list((tmp_path / "spark-work").iterdir())) == len(servers.needed_jobs())  # Each is a Spark application.
+    # Each job is a Spark application, except that calibrate has no tasks on so few users.
+    assert len(list((tmp_path / "spark-work").iterdir())) == len(servers.needed_jobs() - {"calibrate"})
     assert_same(table(tmp_path / "shared/store"), table(run(tmp_path, random_events())))

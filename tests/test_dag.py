@@ -99,6 +99,9 @@ def test_an_untouched_form_follows_a_later_edit_of_the_configuration(deployment)
         ("", "header", True),
         ("header = false", "header", False),
         ("header =", "header", None),
+        ("only = genre=a,b\nonly = brand=c", "only", ["genre=a,b", "brand=c"]),
+        ('max_per = ["brand=2", "genre=3"]', "max_per", ["brand=2", "genre=3"]),
+        ("recency = 5", "recency", 5),
         ("user_column = 007", "user_column", "007"),
         ('time_format = "%d/%m/%Y "', "time_format", "%d/%m/%Y "),
         ("event_weights = view=1,buy=5", "event_weights", {"view": 1, "buy": 5}),
@@ -106,7 +109,9 @@ def test_an_untouched_form_follows_a_later_edit_of_the_configuration(deployment)
     ],
 )
 def test_the_field_settings_takes_a_flags_text_or_toml_or_nothing(deployment, line, name, value):
-    configured = deployment.model_copy(update={"settings": {"header": True}})
+    configured = deployment.model_copy(
+        update={"settings": {"header": True, "catalog": "titles.csv", "only": ["year=1"]}}
+    )
     assert getattr(read_form(configured, settings=line).settings, name) == value
 
 

@@ -12,7 +12,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
+from typing import Any, get_origin
 from zoneinfo import ZoneInfo
 
 from airflow.sdk import Param
@@ -149,25 +149,27 @@ def _setting_lines(text: Any) -> list[tuple[str, Any]]:
 
 
 def _overridden(deployment: Deployment, overrides: list[tuple[str, Any]]) -> Settings:
-    values = {setting_name(name): value for name, value in deployment.settings.items()}
-    seen = set()
+    given: dict[str, Any] = {}
     for spelling, value in overrides:
         name = setting_name(spelling)
         if name in DEPLOYMENT_ONLY:
             raise ItemcfError(f"{spelling} cannot be set by a trigger: put it in the configuration file")
         if name not in Settings.model_fields:
             raise ItemcfError(unknown_name(spelling, [*Settings.model_fields, *RUN_FIELDS]))
-        if name in seen:
+        is_list = get_origin(Settings.model_fields[name].annotation) is list
+        if is_list and value is not _DEFAULT and given.get(name) is not _DEFAULT:
+            # Like its flag, a setting that holds a list may be repeated.
+            entries = value if isinstance(value, list) else str(value).splitlines()
+            given[name] = [*given.get(name, []), *entries]
+        elif name in given:
             raise ItemcfError(f"{name} is given twice")
-        seen.add(name)
-        if value is _DEFAULT:
-            values.pop(name, None)
-        elif name in SIDE_FILES:
-            values[name] = _in_data_folder(deployment, name, value)
+        elif name in SIDE_FILES and value is not _DEFAULT:
+            given[name] = _in_data_folder(deployment, name, value)
         else:
-            values[name] = value
+            given[name] = value
 
-    settings = make_settings(values)
+    values = {setting_name(name): value for name, value in deployment.settings.items()} | given
+    settings = make_settings({name: value for name, value in values.items() if value is not _DEFAULT})
     if settings.similarity_classname not in _measures(deployment):
         raise ItemcfError(
             f"similarity_classname {settings.similarity_classname!r} is not among the deployment's `measures`"
