@@ -11,22 +11,26 @@ from itemcf_tasks.store.ledger import Entry
 
 
 def finish(plan: Plan, run: RunOutput, engine: Engine) -> Entry:
+    """Enter the run in the ledger. If it is then served, write the similarities' text that the settings ask for."""
     entry = publishing.serve(plan, run)
-    if not plan.settings.output_path_for_similarity_matrix:
-        return entry
-    served = ledger.served(ledger.read(plan.store))
-    if served and served.run == entry.run:
-        # Whoever writes last looks again, because a newer run may have been published in the meantime.
-        written = None
-        while served != written:
-            write_matrix_text(plan, open_run(f"{plan.store}/{served.folder}").artifact.similarities.matrix, engine)
-            written = served
-            served = ledger.choose(plan.store)
+    if plan.settings.output_path_for_similarity_matrix and not publishing.why_not_served(plan.store, entry.run):
+        _write_served_matrix(plan, engine)
     return entry
 
 
+def _write_served_matrix(plan: Plan, engine: Engine) -> None:
+    """A newer run may be published during the writing, so the ledger is read again afterwards."""
+    written = None
+    served = ledger.choose(plan.store).folder
+    while served != written:
+        run = open_run(f"{plan.store}/{served}")
+        write_matrix_text(plan, run.artifact.similarities.matrix, engine)
+        written = served
+        served = ledger.choose(plan.store).folder
+
+
 def write_matrix_text(plan: Plan, similarities: ItemItemMatrix, engine: Engine) -> None:
-    """Honour `output_path_for_similarity_matrix`."""
+    """Write the similarities to `output_path_for_similarity_matrix`, if it is set and the run is not a trial."""
     folder = plan.settings.output_path_for_similarity_matrix
     if folder and not plan.trial:
         refresh_similarities(similarities, folder, engine)

@@ -38,7 +38,11 @@ def fit(data: Data | None = None, store: str | os.PathLike[str] | None = None, *
     dictionary of them by event type. The keywords are the command's flags: every setting, and `config`, `name`,
     `as_of`, `force`, `trial`, `engine`, `threads`, `master` and `conf`.
     """
-    return Store(run(data, store, **keywords).plan.store)
+    outcome = run(data, store, **keywords)
+    why_not_served = outcome.entry and publishing.why_not_served(outcome.plan.store, outcome.entry.run)
+    if why_not_served:
+        logger.warning("%s", why_not_served)
+    return Store(outcome.plan.store)
 
 
 def run(

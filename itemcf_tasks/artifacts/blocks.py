@@ -83,8 +83,7 @@ def _read_arrays(uri: str, part: int | None) -> dict[str, pa.Array]:
 
     A part is copied, because mapping every file that a task reads a part of would take address space for all the data.
     """
-    is_mapped = files.is_local(uri) and part is None
-    with pa.memory_map(uri) if is_mapped else files.open_file(uri) as source:
+    with files.open_file(uri, whole=part is None) as source:
         reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         batch = reader.get_batch(part or 0)
     return {name: batch[name].values for name in batch.schema.names}

@@ -48,6 +48,7 @@ class PublishedRun(Artifact, frozen=True):
     catalog: Catalog | None
     calibration: Calibration | None = None
     rejected: File | None
+    timeline: File | None = None  # a Timeline; None where the input has no times, and in format 1
 
     @property
     def index(self) -> ItemIndex:

@@ -14,17 +14,22 @@ if TYPE_CHECKING:
 
 
 def say(text: str) -> None:
+    """Tell the person something that is not the command's output."""
     print(text, file=sys.stderr, flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    # Ids and titles are users' text, and must not reach the terminal as control codes.
-    lines = [
-        [re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", "" if c is None else str(c)) for c in row] for row in [header, *rows]
-    ]
+    lines = [[_printable(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _printable(cell: object) -> str:
+    if cell is None:
+        return ""
+    # Ids and titles are users' text, and must not reach the terminal as control codes.
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(cell))
 
 
 def print_jobs(finished: list[Done]) -> None:

@@ -16,8 +16,10 @@ def run(parser: Parser, arguments: list[str]) -> None:
     parser.add_deployment()
     parser.add_settings()
     options = parser.parse(arguments)
+
+    # These are imported late, so that --help and a mistyped flag answer at once.
     from itemcf_tasks.api import fitting
-    from itemcf_tasks.store import ledger
+    from itemcf_tasks.pipeline import publishing
 
     outcome = fitting.run(
         options.input or None,
@@ -31,12 +33,11 @@ def run(parser: Parser, arguments: list[str]) -> None:
     plan = outcome.plan
     entry = outcome.entry
     if entry is None:
-        say(f"Run {plan.run_id} is not published yet: go on with --start-phase {plan.settings.end_phase + 1}.")
+        say(f"Run {plan.run_id} is not published yet: continue with --start-phase {plan.settings.end_phase + 1}.")
         return
     status = "Trial" if plan.trial else "Published"
-    what = f"{outcome.counters['RECOMMENDATIONS']:,} recommendations for {outcome.counters['USERS_SERVED']:,} users"
-    print(f"{status} run {entry.run} of {entry.day}: {what}, in {plan.store}/{entry.folder}")
-    served = ledger.served(ledger.read(plan.store))
-    if served and served.run != entry.run and not plan.trial:
-        why = "by a rollback" if served.status == "rollback" else "as it is newer"
-        print(f"Run {served.run} of {served.day} is still served, {why}. `itemcf rollback --run` can change that.")
+    size = f"{outcome.counters['RECOMMENDATIONS']:,} recommendations for {outcome.counters['USERS_SERVED']:,} users"
+    print(f"{status} run {entry.run} of {entry.day}: {size}, in {plan.store}/{entry.folder}")
+    why_not_served = publishing.why_not_served(plan.store, entry.run)
+    if why_not_served:
+        print(why_not_served)

@@ -15,15 +15,17 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from itemcf_tasks.artifacts import timeline
 from itemcf_tasks.artifacts.base import Rows
 from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.artifacts.events import Events
 from itemcf_tasks.artifacts.filters import Filters
-from itemcf_tasks.artifacts.opening import newest_whole
+from itemcf_tasks.artifacts.opening import RunOutput, newest_whole
 from itemcf_tasks.artifacts.recommendations import Model, Recommendations
-from itemcf_tasks.artifacts.run import PublishedRun
+from itemcf_tasks.artifacts.run import Backtest, PublishedRun
 from itemcf_tasks.artifacts.scoring import Calibration
 from itemcf_tasks.artifacts.stripes import Stripes, neighbour_rows
+from itemcf_tasks.errors import DamagedFileError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import split
 from itemcf_tasks.moments import from_micros
@@ -61,12 +63,18 @@ def run(
     similarity_tasks = _similarity_tasks(step, lists.model)
 
     # The tasks differ in kind, but one call runs them all, because each call to Spark has a cost of its own.
-    tasks: list[Callable[[], Any]] = [partial(_copy, group) for group in _in_groups(step, copies)]
+    timed_chunks = events.chunks if cutoff else []
+    tasks: list[Callable[[], Any]] = [partial(timeline.timeline_of, chunk) for chunk in timed_chunks]
+    tasks += [partial(_copy, group) for group in _in_groups(step, copies)]
     tasks += [partial(_write_similarities, task) for task in similarity_tasks]
     backtest_task = _backtest_task(step, cutoff, lists)
     if backtest_task:
         tasks.append(backtest_task)
     results = step.engine.map(call, tasks)
+    timeline_file = None
+    if timed_chunks:
+        timeline_file = f"{step.folder}/lookup/timeline-00000.arrow"
+        timeline.merge(results[: len(timed_chunks)]).write(timeline_file, durable=True)
 
     return PublishedRun(
         run=step.key,
@@ -81,6 +89,7 @@ def run(
         similarity_parts=[task.target for task in similarity_tasks],
         catalog=catalog.with_files_renamed(copies.__getitem__) if catalog else None,
         calibration=calibration,
+        timeline=timeline_file,
         rejected=copies[events.rejected] if events.rejected else None,
     )
 
@@ -145,9 +154,19 @@ def _write_similarities(task: SimilarityTask) -> None:
 def _backtest_task(step: Step[Budget], cutoff: datetime | None, lists: Recommendations) -> Callable[[], Any] | None:
     """The task that measures the previous run, if there is one."""
     trusted = ledger.trusted(ledger.read(step.run.store))
-    earlier = [entry for entry in trusted if entry.cutoff < (cutoff or step.run.started)]
+    earlier = [entry for entry in trusted if entry.events_before < (cutoff or step.run.started)]
     previous = newest_whole(step.run.store, earlier)
     if previous is None:
         return None
     entry, previous_run = previous
-    return partial(backtest, entry, previous_run.artifact, lists)
+    return partial(_backtest, entry, previous_run, lists)
+
+
+def _backtest(entry: ledger.Entry, previous: RunOutput, lists: Recommendations) -> Backtest | None:
+    """Damage to the previous run must not stop the run that replaces it."""
+    try:
+        return backtest(entry, previous.artifact, lists)
+    except DamagedFileError as error:
+        if error.uri.startswith(f"{previous.folder}/"):
+            return None
+        raise

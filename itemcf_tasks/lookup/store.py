@@ -9,6 +9,7 @@ from itemcf_tasks.lookup.answers import Contribution, Id, Neighbour, Recommendat
 from itemcf_tasks.lookup.run import Run
 from itemcf_tasks.settings.config import absolute
 from itemcf_tasks.store import layout, ledger
+from itemcf_tasks.store.watching import ServedRunWatch
 
 
 class Store:
@@ -17,11 +18,13 @@ class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = absolute(os.fspath(path))
         layout.check(self.path)
+        self._watch = ServedRunWatch(self.path)
         self._open = lru_cache(4)(Run)
 
     def run(self, as_of: date | None = None, run_id: str | None = None) -> Run:
         """The served run, or that of a date or an id. Keep it for several answers from the same run."""
-        return self._open(f"{self.path}/{ledger.choose(self.path, as_of, run_id).folder}")
+        entry = ledger.choose(self.path, as_of, run_id) if as_of or run_id else self._watch.entry()
+        return self._open(f"{self.path}/{entry.folder}")
 
     def recommend(
         self,

@@ -5,7 +5,7 @@ import json
 import logging
 import secrets
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, field_validator
 
 from itemcf_tasks.engines import Engine
-from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.errors import DamagedFileError, ItemcfError
 from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB, Job
 from itemcf_tasks.pipeline.versions import code_version
 from itemcf_tasks.ratings import sources
@@ -55,7 +55,7 @@ class Request(BaseModel):
         return layout.work_folder(self.store, self.settings.temp_dir)
 
 
-class Plan(Request):
+class Plan(Request, extra="forbid"):
     """A request bound to the files as they were when it started. Every job of a run reads the same plan."""
 
     started: datetime
@@ -67,12 +67,12 @@ class Plan(Request):
     @cached_property
     def keys(self) -> dict[str, str]:
         """For each job, a digest of all that its output depends on."""
-        the_input = [layout.FORMAT, self.sources, self.cutoff, self.third_is_value]
+        the_input: list[Any] = [layout.FORMAT, self.sources, self.cutoff, self.third_is_value]
         keys: dict[str, str] = {}
         for name, version in self.code_versions.items():
             job = JOBS[name]
             if job.is_needed(self.settings):
-                upstream = [keys.get(read) for read in job.reads.values()] or the_input
+                upstream = [keys.get(read) for read in job.reads.values()] if job.reads else the_input
                 settings = self.settings.only_group(job.settings).model_dump() | self.side_files_of(job)
                 keys[name] = _digest([name, version, upstream, settings])
         return keys
@@ -80,6 +80,11 @@ class Plan(Request):
     @property
     def run_id(self) -> str:
         return self.keys[RESULT_JOB.name]
+
+    @property
+    def day(self) -> date:
+        """The run's date. A run that was given none is as of the moment at which it started."""
+        return self.as_of or self.started.astimezone(ZoneInfo(self.settings.timezone)).date()
 
     def side_files_of(self, job: Job) -> dict[str, list[Source]]:
         return {name: found for name, found in self.side_files.items() if name in job.settings.model_fields}
@@ -92,32 +97,38 @@ class Plan(Request):
         return f"{self.outputs_folder(job)}/{self.keys[job.name]}"
 
     def save(self) -> str:
+        """Write the plan into the store, and return its URI."""
         layout.create(self.store)
         uri = f"{self.store}/plans/{self.run_id}-{secrets.token_hex(4)}.json"
-        files.write_json(uri, self.model_dump(mode="json"))
+        files.write_record(uri, self.model_dump(mode="json"))
         return uri
 
 
 def load_plan(uri: str) -> Plan:
-    return Plan.model_validate(files.read_json(uri))
+    return files.read_record(uri, Plan)
 
 
 def saved_plans(store: str) -> dict[str, Plan]:
     """The plans of recent runs, finished or not, by path and oldest first."""
     plans = {}
-    for uri in filter(layout.is_record, files.children(f"{store}/plans")):
-        with suppress(FileNotFoundError, ValueError):  # It was just cleaned up, is damaged, or is another release's.
+    for uri in layout.records_in(f"{store}/plans"):
+        # A plan may just have been cleaned up, or be damaged, or belong to another release.
+        with suppress(FileNotFoundError, DamagedFileError):
             plans[uri] = load_plan(uri)
     return dict(sorted(plans.items(), key=lambda entry: entry[1].started))
 
 
 def make_plan(request: Request, engine: Engine) -> Plan:
+    """Find the request's files, and record the state that they are in."""
     now = datetime.now(UTC)
     settings = request.settings
     if request.as_of and request.as_of.year < 1900:
         raise ItemcfError(f"the date {request.as_of} is before any event")
-    if request.cutoff and request.cutoff > now + timedelta(days=1):
-        raise ItemcfError(f"the date {request.as_of} is in the future; its run would outrank every run until then")
+    if request.cutoff and request.cutoff > now:
+        raise ItemcfError(
+            f"the date {request.as_of} is in the future in the time zone {settings.timezone}: "
+            "to use every event up to now, run without a date"
+        )
     ours = (request.store, request.work)
     found = sources.search(request.input, engine, leave_out=ours)
     for line in describe_passed_over(found.passed_over):

@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from itemcf_tasks.artifacts.base import Artifact, Output, load
 from itemcf_tasks.engines import Engine
-from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.errors import DamagedFileError, ItemcfError
 from itemcf_tasks.jobs.step import RunContext, Step
 from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB, Job, lineage
 from itemcf_tasks.pipeline.plan import Plan
+from itemcf_tasks.pipeline.recording import RecordingEngine
 from itemcf_tasks.pipeline.versions import code_version
-from itemcf_tasks.store import files, outputs
+from itemcf_tasks.store import checksums, layout, outputs
 from itemcf_tasks.store.outputs import JobRecord, Manifest
 
 logger = logging.getLogger(__name__)
@@ -30,10 +31,12 @@ class Done:
 def run_jobs(plan: Plan, engine: Engine, until: str = RESULT_JOB.name) -> Iterator[Done]:
     """Run the plan's phases up to a job. A finished run is not repeated, even after its work has been cleaned up."""
     jobs = [job for job in lineage(until, plan.settings) if job.is_in_phases(plan.settings)]
-    if RESULT_JOB in jobs and (finished := committed(plan, RESULT_JOB.name)):
-        jobs = [RESULT_JOB]
-        for record in finished.manifest.upstream.values():
+    finished = committed(plan, RESULT_JOB.name) if RESULT_JOB in jobs else None
+    if finished:
+        for record in [*finished.manifest.upstream.values(), finished.manifest]:
             _log_notes(record)
+        yield Done(finished, reused=True)
+        return
     counters: dict[str, int] = {}
     for job in jobs:
         logger.info("[phase %d] %s", job.phase, job.name)
@@ -43,23 +46,49 @@ def run_jobs(plan: Plan, engine: Engine, until: str = RESULT_JOB.name) -> Iterat
 
 
 def run_job(plan: Plan, name: str, engine: Engine, handed_counters: Mapping[str, int] | None = None) -> Done:
-    """`handed_counters` are counters of earlier jobs, as the caller carried them here."""
+    """Run one job, unless it has an output already.
+
+    `handed_counters` are counters of earlier jobs, as the caller carried them here.
+    """
     output = committed(plan, name)
-    done = Done(output or _compute(plan, JOBS[name], engine, handed_counters or {}), reused=output is not None)
-    _log_notes(done.output.manifest)
-    return done
+    is_reused = output is not None
+    if output is None:
+        compute = partial(_compute, plan, JOBS[name], engine, handed_counters or {})
+        try:
+            output = compute()
+        except DamagedFileError as error:
+            logger.warning("%s %s, so it is computed again.", error.uri, error.fault)
+            _recompute_damaged_inputs(plan, name, engine)
+            output = compute()
+    _log_notes(output.manifest)
+    return Done(output, reused=is_reused)
 
 
 def committed(plan: Plan, name: str) -> Output[Any] | None:
+    """The job's output for this plan, if it has one."""
     job = JOBS[name]
-    found = outputs.find(plan.key_folder(job))
+    # An intermediate file is checked by the job that reads it, but no job reads the result.
+    found = outputs.find(plan.key_folder(job), read_files=job.is_result)
     if found is None:
         return None
     folder, manifest = found
     return load(folder, manifest, kind=get_type_hints(_run_function(job))["return"])
 
 
+def _recompute_damaged_inputs(plan: Plan, name: str, engine: Engine) -> None:
+    earlier_jobs = [job for job in lineage(name, plan.settings) if job.name != name]
+    for job in earlier_jobs:
+        for attempt in layout.attempts_in(plan.key_folder(job)):
+            if outputs.is_committed(attempt) and outputs.is_damaged(attempt):
+                # Later outputs that share a file with it are then incomplete, and so are computed again too.
+                outputs.remove(attempt)
+    for job in earlier_jobs:
+        if not committed(plan, job.name):
+            _compute(plan, job, engine, handed_counters={})
+
+
 def required(plan: Plan, name: str) -> Output[Any]:
+    """The job's output for this plan, or an error that says what to run first."""
     if output := committed(plan, name):
         return output
     missing = next(job for job in lineage(name, plan.settings) if not committed(plan, job.name))
@@ -82,11 +111,11 @@ def _compute(plan: Plan, job: Job, engine: Engine, handed_counters: Mapping[str,
     }
     upstream = _records([output.manifest for output in inputs.values() if output])
     settings = plan.settings.only_group(job.settings)
-    with outputs.attempt(plan.key_folder(job)) as folder:
+    with outputs.attempt(plan.key_folder(job)) as folder, checksums.recording(folder) as written:
         step = Step(
             settings=settings,
             side_files=plan.side_files_of(job),
-            engine=engine,
+            engine=cast(Engine, RecordingEngine(engine, folder, written)),
             folder=folder,
             key=plan.keys[job.name],
             run=_context(plan),
@@ -95,6 +124,7 @@ def _compute(plan: Plan, job: Job, engine: Engine, handed_counters: Mapping[str,
         )
         artifacts = {parameter: output.artifact if output else None for parameter, output in inputs.items()}
         artifact = _run_function(job)(step, **artifacts)
+        sizes, own_checksums = outputs.contents(folder, artifact.all_files(), written)
         manifest = Manifest(
             job=job.name,
             seconds=round(time.perf_counter() - started, 3),
@@ -102,7 +132,8 @@ def _compute(plan: Plan, job: Job, engine: Engine, handed_counters: Mapping[str,
             settings=settings.model_dump(mode="json"),
             notes=artifact.notes(),
             upstream=upstream,
-            files={outputs.relative(folder, uri): files.info(uri).size for uri in artifact.all_files()},
+            files=sizes,
+            checksums=own_checksums,
             facts=artifact.to_facts(partial(outputs.relative, folder)),
         )
         outputs.commit(folder, manifest, durable=job.is_result)

@@ -41,6 +41,9 @@ class RunningSettings(Group):
     output_path_for_similarity_matrix: str | None = setting(
         "Running", None, "Also write the similarities to this folder, in Mahout's text format."
     )
+    max_shrink: float = setting(
+        "Running", 0.05, "Hold a run back if more than this share of the served run's events are gone.", ge=0, le=1
+    )
     keep_work: Annotated[float, IN_DAYS] = setting(
         "Running", 2.0, "Days for which unused intermediate outputs are kept.", ge=1
     )

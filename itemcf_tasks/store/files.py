@@ -1,4 +1,4 @@
-"""Local paths and object-store URIs, behind Arrow's file systems."""
+"""Reads, writes, lists and removes files, on a local disk and on an object store alike."""
 
 import json
 import os
@@ -6,38 +6,17 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
+from pydantic import BaseModel, ValidationError
 
-from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.errors import DamagedFileError
+from itemcf_tasks.store import checksums
+from itemcf_tasks.store.locations import is_local, locate
 
-
-def is_local(uri: str) -> bool:
-    return "://" not in uri
-
-
-def locate(uri: str) -> tuple[fs.FileSystem, str]:
-    if is_local(uri):
-        return fs.LocalFileSystem(), uri
-    scheme, _, rest = uri.partition("://")
-    authority, _, path = rest.partition("/")
-    system, root = _connect(scheme, authority, os.environ.get("AWS_ENDPOINT_URL"))
-    return system, f"{root.rstrip('/')}/{path}".rstrip("/")
-
-
-@cache
-def _connect(scheme: str, authority: str, endpoint: str | None) -> tuple[fs.FileSystem, str]:
-    if scheme == "s3" and ":" in authority:
-        raise ItemcfError("keep credentials out of s3:// URIs, which are logged: set AWS_ACCESS_KEY_ID and its secret")
-    if scheme == "s3" and endpoint:  # from_uri would ask Amazon for the bucket's region
-        return fs.S3FileSystem(endpoint_override=endpoint), authority
-    try:
-        return fs.FileSystem.from_uri(f"{scheme}://{authority}/")
-    except pa.ArrowInvalid:
-        raise ItemcfError(f"cannot open {scheme}:// here: use a path, or s3://, gs://, abfs:// or hdfs://") from None
+M = TypeVar("M", bound=BaseModel)
 
 
 def info(uri: str) -> fs.FileInfo:
@@ -50,6 +29,7 @@ def exists(uri: str) -> bool:
 
 
 def listing(uri: str, recursive: bool = False) -> dict[str, fs.FileInfo]:
+    """A folder's files and folders by URI, in order of name. A folder that does not exist is empty."""
     system, path = locate(uri)
     found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
     return {uri + entry.path[len(path) :]: entry for entry in sorted(found, key=lambda entry: entry.path)}
@@ -63,29 +43,40 @@ def name_of(uri: str) -> str:
     return uri.rpartition("/")[2]
 
 
-def open_file(uri: str) -> pa.NativeFile:
-    system, path = locate(uri)
-    return system.open_input_file(path)
+def open_file(uri: str, whole: bool = False) -> pa.NativeFile:
+    """Open a file for reading. A job's committed file is checked against its checksum.
+
+    Say `whole` if all of it will be used. A local file is then mapped into memory, and a remote one is fetched at once.
+    """
+    return checksums.open_checked(uri, whole)
 
 
 @contextmanager
 def create(uri: str, durable: bool = False) -> Iterator[pa.NativeFile]:
-    """A file that appears whole or not at all. A `durable` one also survives a power cut."""
+    """Write a file that appears whole or not at all. A `durable` one also survives a power cut."""
+    with _create(uri, durable) as sink, checksums.hashing(uri, sink) as stream:
+        yield stream
+
+
+@contextmanager
+def _create(uri: str, durable: bool) -> Iterator[pa.NativeFile]:
     system, path = locate(uri)
-    folder, _, name = path.rpartition("/")
-    if system.type_name not in ("local", "hdfs"):  # an object appears only when its upload completes
+    if system.type_name not in ("local", "hdfs"):
+        # An object appears only when its upload completes.
         with system.open_output_stream(path, compression=None) as sink:
             yield sink
         return
+    folder, _, name = path.rpartition("/")
+    must_flush = durable and is_local(uri)
     system.create_dir(folder or "/")
     draft = f"{folder}/.{name}.{secrets.token_hex(4)}.draft"
     try:
         with system.open_output_stream(draft, compression=None) as sink:
             yield sink
-        if durable and is_local(uri):
+        if must_flush:
             _flush(draft)
         system.move(draft, path)
-        if durable and is_local(uri):
+        if must_flush:
             _flush(folder or "/")
     except BaseException:
         with suppress(OSError):
@@ -103,7 +94,7 @@ def _flush(path: str) -> None:
 
 def copy(source: str, target: str) -> None:
     with open_file(source) as reader, create(target, durable=True) as sink:
-        shutil.copyfileobj(reader, sink, 1 << 20)
+        shutil.copyfileobj(reader, sink, length=1 << 20)
 
 
 def remove(uri: str) -> None:
@@ -113,7 +104,8 @@ def remove(uri: str) -> None:
 
 
 def remove_if_empty(folder: str) -> None:
-    if is_local(folder):  # elsewhere a folder is only a prefix, or cannot be removed without its content
+    # Elsewhere a folder is only a prefix, or cannot be removed without its content.
+    if is_local(folder):
         with suppress(OSError):
             os.rmdir(folder)
 
@@ -124,9 +116,17 @@ def write_json(uri: str, value: Any, durable: bool = True) -> None:
         sink.write(text)
 
 
-def read_json(uri: str) -> Any:
-    with open_file(uri) as reader:
-        return json.loads(reader.read())
+def write_record(uri: str, record: dict[str, Any], durable: bool = True) -> None:
+    """Write a JSON object with its checksum."""
+    write_json(uri, checksums.with_checksum(record), durable)
+
+
+def read_record(uri: str, model: type[M]) -> M:
+    """Read a JSON object that `write_record` wrote, or raise DamagedFileError."""
+    try:
+        return model.model_validate(checksums.read_record(uri))
+    except ValidationError:
+        raise DamagedFileError(uri) from None
 
 
 def remove_scratch(folder: str) -> None:

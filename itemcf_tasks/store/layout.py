@@ -3,33 +3,51 @@
 import hashlib
 import re
 
-from itemcf_tasks.errors import ItemcfError
-from itemcf_tasks.store import files
+from pydantic import BaseModel
+
+from itemcf_tasks.errors import DamagedFileError, ItemcfError
+from itemcf_tasks.store import checksums, files
 
 FORMAT = 2
 MARKER = "itemcf.json"
 PARTS = (MARKER, "latest.json", "latest/", "ledger/", "plans/", "runs/", "work/")
-_OUR_FILE = re.compile(
-    r"\.?(manifest\.json|rejected\.csv|[a-z]+-\d{5}(\.arrow|\.input(\.gz)?|-[0-9a-f]{16}\.parquet)|[a-z]+-\d{5}-\d+\.arrow)"
-    r"(\.[0-9a-f]{8}\.draft)?"
+_OUR_NAMES = (
+    r"manifest\.json",
+    r"rejected\.csv",
+    r"[a-z_]+-\d{5}(-\d+)?\.arrow",
+    r"[a-z_]+-\d{5}-[0-9a-f]{16}\.parquet",
+    r"[a-z_]+-\d{5}\.input(\.[a-z0-9]+)?",
 )
+_OUR_FILE = re.compile(rf"\.?({'|'.join(_OUR_NAMES)})(\.[0-9a-f]{{8}}\.draft)?")
+
+
+class Marker(BaseModel, extra="forbid"):
+    """The content of itemcf.json. Every release must be able to read it, so it never gains a field."""
+
+    format: int
 
 
 def create(store: str) -> None:
+    """Make a store, or bring an existing one's marker up to date."""
     if files.info(store).is_file:
         raise ItemcfError(f"{store} is a file, but a store is a folder")
     # Raising the number of an older store tells an older itemcf that it cannot read the runs to come.
-    if not files.exists(f"{store}/{MARKER}") or check(store) < FORMAT:
-        files.write_json(f"{store}/{MARKER}", {"format": FORMAT})
+    if not files.exists(f"{store}/{MARKER}") or check(store) != FORMAT:
+        files.write_record(f"{store}/{MARKER}", Marker(format=FORMAT).model_dump())
 
 
-def check(store: str) -> int:
-    """The store's format, if it is one that can be read."""
+def check(store: str) -> int | None:
+    """Refuse a folder that is not a store that we can read. Returns its format, or None if its marker is damaged."""
     if not files.exists(f"{store}/{MARKER}"):
         raise ItemcfError(f"{store} is not an itemcf store: `itemcf run INPUT --output {store}` makes one")
-    if (found := files.read_json(f"{store}/{MARKER}")["format"]) > FORMAT:
+    try:
+        found = files.read_record(f"{store}/{MARKER}", Marker).format
+    except DamagedFileError:
+        # Reading can go on, because each run's manifest states its format too.
+        return None
+    if found > FORMAT:
         raise ItemcfError(f"{store} has format {found}, and this itemcf reads up to {FORMAT}: upgrade itemcf")
-    return int(found)
+    return found
 
 
 def work_folder(store: str, temp_dir: str | None) -> str:
@@ -46,6 +64,24 @@ def job_folder(work: str, job: str) -> str:
     return f"{work}/work/{job}"
 
 
+def job_folders(work: str) -> list[str]:
+    """The folders of all the jobs that have written here, including those of other releases."""
+    return [uri for uri, entry in files.listing(f"{work}/work").items() if not entry.is_file]
+
+
+def records_in(folder: str) -> list[str]:
+    return [uri for uri in files.children(folder) if is_record(uri)]
+
+
+def keys_in(job_folder: str) -> list[str]:
+    return [uri for uri in files.children(job_folder) if is_key(uri)]
+
+
+def attempts_in(key_folder: str) -> list[str]:
+    """The oldest comes first."""
+    return [uri for uri in files.children(key_folder) if is_attempt(uri)]
+
+
 def is_record(uri: str) -> bool:
     """Whether this is the name of a plan or of a ledger entry."""
     return bool(re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{8}\.json", files.name_of(uri)))
@@ -56,7 +92,7 @@ def is_key(uri: str) -> bool:
 
 
 def is_attempt(uri: str) -> bool:
-    return bool(re.fullmatch(r"\d{8}T\d{12}-[0-9a-f]{6}", files.name_of(uri)))
+    return bool(re.fullmatch(checksums.ATTEMPT_NAME, files.name_of(uri)))
 
 
 def is_ours(uri: str) -> bool:

@@ -5,16 +5,20 @@ An output is a function of its key. So all committed attempts of a key are alike
 
 import posixpath
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
 
-from itemcf_tasks.store import files, layout
+from itemcf_tasks.errors import DamagedFileError
+from itemcf_tasks.store import checksums, files, layout
+from itemcf_tasks.store.checksums import MANIFEST, Content
 
-MANIFEST = "manifest.json"
+VISIBLE_WITHIN = 70.0  # seconds. By default, NFS remembers for up to a minute that a file did not exist.
 
 
 class JobRecord(BaseModel, frozen=True):
@@ -26,11 +30,13 @@ class JobRecord(BaseModel, frozen=True):
     notes: list[str] = []  # what the job had to tell the user
 
 
-class Manifest(JobRecord, frozen=True):
+# With other fields forbidden, damage to the name of the record's checksum is noticed too.
+class Manifest(JobRecord, frozen=True, extra="forbid"):
     format: int = layout.FORMAT
     job: str
     upstream: dict[str, JobRecord] = {}  # every job that this output depends on
     files: dict[str, int]  # the size of each file, by its path relative to the attempt's folder
+    checksums: dict[str, str] = {}  # of the files inside the attempt's folder; format 1 has none
     facts: dict[str, Any]  # the fields of the job's artifact
 
     @property
@@ -47,30 +53,88 @@ def attempt(key_folder: str) -> Iterator[str]:
     except Exception:
         with suppress(OSError):
             # Once it is committed, another run may be using it.
-            if not files.exists(f"{folder}/{MANIFEST}"):
+            if not is_committed(folder):
                 remove(folder)
         raise
 
 
+def contents(folder: str, uris: list[str], written: Mapping[str, Content]) -> tuple[dict[str, int], dict[str, str]]:
+    """The sizes and the checksums for a manifest. `written` has what the attempt's tasks say that they wrote."""
+    sizes = {}
+    own_checksums = {}
+    for uri in uris:
+        path = relative(folder, uri)
+        content = written.get(uri)
+        sizes[path] = _visible_size(uri, expected=content.size if content else None)
+        # A file that is shared with an earlier job has its checksum in that job's manifest.
+        if uri.startswith(f"{folder}/"):
+            own_checksums[path] = (content or checksums.content_of(uri)).checksum
+    return sizes, own_checksums
+
+
+def _visible_size(uri: str, expected: int | None) -> int:
+    """Wait until a file that another machine may have written can be seen from this one."""
+    deadline = time.monotonic() + VISIBLE_WITHIN
+    while True:
+        size: int | None = files.info(uri).size
+        if size is not None and expected in (size, None):
+            return size
+        if time.monotonic() >= deadline:
+            raise OSError(
+                f"{uri} was written by a task, but cannot be seen whole from here: "
+                "the store must be on a file system that the driver and all executors share"
+            )
+        time.sleep(0.2)
+
+
 def commit(folder: str, manifest: Manifest, durable: bool) -> None:
-    files.write_json(f"{folder}/{MANIFEST}", manifest.model_dump(mode="json"), durable=durable)
+    files.write_record(f"{folder}/{MANIFEST}", manifest.model_dump(mode="json"), durable=durable)
+
+
+def is_committed(folder: str) -> bool:
+    return files.exists(f"{folder}/{MANIFEST}")
 
 
 def read_manifest(folder: str) -> Manifest:
-    return Manifest.model_validate(files.read_json(f"{folder}/{MANIFEST}"))
+    return files.read_record(f"{folder}/{MANIFEST}", Manifest)
 
 
-def is_whole(folder: str, manifest: Manifest) -> bool:
-    """Whether all the attempt's files are there at their full size."""
-    return all(files.info(resolve(folder, path)).size == size for path, size in manifest.files.items())
+def damage(folder: str, manifest: Manifest, read_files: bool) -> list[DamagedFileError]:
+    """What is wrong with an attempt's files. Their sizes are compared, and with `read_files` their checksums too."""
+
+    def fault_of(path: str) -> DamagedFileError | None:
+        uri = resolve(folder, path)
+        size = files.info(uri).size
+        if size is None:
+            return DamagedFileError(uri, "is missing")
+        if size != manifest.files[path]:
+            return DamagedFileError(uri)
+        if read_files and path in manifest.checksums and checksums.content_of(uri).checksum != manifest.checksums[path]:
+            return DamagedFileError(uri)
+        return None
+
+    if files.is_local(folder) and not read_files:
+        faults = list(map(fault_of, manifest.files))
+    else:
+        with ThreadPoolExecutor(8) as pool:
+            faults = list(pool.map(fault_of, manifest.files))
+    return [fault for fault in faults if fault]
 
 
-def find(key_folder: str) -> tuple[str, Manifest] | None:
-    """The folder and the manifest of a key's first attempt that is committed and whole."""
-    for folder in filter(layout.is_attempt, files.children(key_folder)):
-        with suppress(FileNotFoundError, ValueError):
+def is_damaged(folder: str) -> bool:
+    """Read all of a committed attempt."""
+    try:
+        return bool(damage(folder, read_manifest(folder), read_files=True))
+    except DamagedFileError:
+        return True
+
+
+def find(key_folder: str, read_files: bool = False) -> tuple[str, Manifest] | None:
+    """The folder and the manifest of a key's first attempt that is committed and shows no damage."""
+    for folder in layout.attempts_in(key_folder):
+        with suppress(FileNotFoundError, DamagedFileError):
             manifest = read_manifest(folder)
-            if is_whole(folder, manifest):
+            if not damage(folder, manifest, read_files):
                 return folder, manifest
     return None
 
@@ -92,6 +156,7 @@ def relative(folder: str, uri: str) -> str:
 
 
 def resolve(folder: str, path: str) -> str:
+    """The URI of a path that `relative` gave."""
     while path.startswith("../"):
         folder = folder.rpartition("/")[0]
         path = path.removeprefix("../")

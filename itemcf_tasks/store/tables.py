@@ -8,26 +8,28 @@ import pyarrow.parquet as pq
 
 from itemcf_tasks.store import files
 
-GROUP_ROWS = 1 << 16  # a look-up reads one row group
+GROUP_ROWS = 1 << 16  # A look-up reads one row group.
 
 
 def part(folder: str, number: int, run_id: str) -> str:
-    """Named after the run, so that a reader who lists one run's files cannot then open another's."""
+    """A part is named after its run, so that a reader who lists one run's files cannot then open another's."""
     return f"{folder}/part-{number:05}-{run_id}.parquet"
 
 
 def write(uri: str, tables: Iterable[pa.Table], durable: bool = False) -> None:
-    """One row group for each table, of which there must be one at least."""
+    """Write one row group for each table. There must be at least one table."""
     rest = iter(tables)
     first = next(rest)
-    is_text = [field.name for field in first.schema if field.type == pa.string()]
-    # Runs and counts pack to a few bits each. A dictionary of numbers, or compression, costs more than it saves.
-    deltas = [field.name for field in first.schema if pa.types.is_integer(field.type)]
+    owner = first.column_names[0]  # The rows of one user, or of one item, are together.
+    text_columns = [field.name for field in first.schema if field.type == pa.string()]
+    integer_columns = [field.name for field in first.schema if pa.types.is_integer(field.type)]
+    # Repeated ids and rising ranks pack into a few bits each as differences.
+    # A dictionary of numbers, or compression, would cost more time than it saves.
     options = {
-        "use_dictionary": [name for name in is_text if name in (first.column_names[0], "source")],
-        "column_encoding": dict.fromkeys(deltas, "DELTA_BINARY_PACKED"),
+        "use_dictionary": [name for name in text_columns if name in (owner, "source")],
+        "column_encoding": dict.fromkeys(integer_columns, "DELTA_BINARY_PACKED"),
         "compression": "none",
-        "write_statistics": first.column_names[:1],
+        "write_statistics": [owner],
         "write_batch_size": GROUP_ROWS,
     }
     with files.create(uri, durable) as sink, pq.ParquetWriter(sink, first.schema, **options) as writer:
@@ -36,6 +38,7 @@ def write(uri: str, tables: Iterable[pa.Table], durable: bool = False) -> None:
 
 
 def read(uris: Iterable[str], columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """Each row group of each file, in order."""
     for uri in uris:
         with files.open_file(uri) as file:
             reader = pq.ParquetFile(file)
