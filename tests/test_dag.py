@@ -181,11 +181,12 @@ def test_one_date_has_one_cutoff_however_its_run_was_made():
     from itemcf_tasks.orchestration.form import run_date
 
     night, now = datetime(2026, 1, 4, 17, tzinfo=UTC), datetime.now(UTC)  # 02:00 on the 5th in Tokyo
-    assert run_date(None, night, "scheduled", "Asia/Tokyo") == (date(2026, 1, 5), True)
-    assert run_date(None, night, "backfill", "Asia/Tokyo") == (date(2026, 1, 5), False)
-    assert run_date(None, night + timedelta(hours=20), "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
-    assert run_date("2026-01-05", now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
-    assert run_date(None, now, "manual", "UTC") == (now.date(), True)
+    assert run_date(None, night, night, "scheduled", "Asia/Tokyo") == (date(2026, 1, 5), True)
+    assert run_date(None, night, night, "backfill", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date(None, night + timedelta(hours=20), now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date("2026-01-05", now, now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
+    assert run_date(None, now, now, "manual", "UTC") == (None, False)
+    assert run_date(None, None, night, "manual", "UTC") == (None, False)
 
 
 FLAKY = """

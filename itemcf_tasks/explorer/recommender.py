@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from itemcf_tasks.explorer.problems import Missing
 from itemcf_tasks.lookup import Run, Store
+from itemcf_tasks.pipeline import publishing
 from itemcf_tasks.store import ledger
 from itemcf_tasks.store.ledger import Entry
 
@@ -75,6 +76,8 @@ class Recommender:
             return "trial"
         if entry.status == "held":
             return "held back"
+        if entry.status == "withdrawn":
+            return "withdrawn"
         return "published" if entry in self.trusted else "rolled back"
 
     def why_not_served(self, entry: Entry) -> str | None:
@@ -84,7 +87,9 @@ class Recommender:
             return "it was rolled back"
         if entry.status == "trial":
             return "it is a trial. To serve it, run it again with `publish` ticked"
-        return entry.reason and f"{entry.reason}. To publish it anyway, run it again with `force`"
+        if entry.status == "held":
+            return f"{entry.reason}. To publish it anyway, run it again with `force`"
+        return publishing.cause_of_not_serving(self.entries, entry.run)
 
     def folder(self, entry: Entry) -> str:
         return f"{self.store}/{entry.folder}"

@@ -202,13 +202,22 @@ def _in_data_folder(deployment: Deployment, name: str, path: Any) -> str:
     return path
 
 
-def run_date(as_of: str | None, moment: datetime, run_type: str, zone: str) -> tuple[date, bool]:
-    """The date of the run's cut-off, and whether it is just tonight's run, for which input without times will do."""
+def run_date(
+    as_of: str | None, logical_date: datetime | None, triggered: datetime, run_type: str, zone: str
+) -> tuple[date | None, bool]:
+    """The date of the run's cut-off, and whether it is just tonight's run, for which input without times will do.
+
+    A run that was triggered without a date has none, and uses every event up to its start.
+    """
     if as_of:
         try:
             return date.fromisoformat(as_of), False
         except (ValueError, TypeError):
             raise ItemcfError(f"as_of cannot be {as_of!r}: use a date such as 2026-03-31") from None
-    day = moment.astimezone(ZoneInfo(zone)).date()
-    today = datetime.now(ZoneInfo(zone)).date()
-    return day, run_type == "scheduled" or (run_type != "backfill" and day >= today)
+    day = (logical_date or triggered).astimezone(ZoneInfo(zone)).date()
+    if run_type in ("scheduled", "backfill"):
+        return day, run_type == "scheduled"
+    # The trigger form fills in the present moment as the logical date, so only an earlier day is someone's choice.
+    if day < triggered.astimezone(ZoneInfo(zone)).date():
+        return day, False
+    return None, False

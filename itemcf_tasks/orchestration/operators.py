@@ -104,7 +104,8 @@ class JobOperator(SparkSubmitOperator):
         run = context["dag_run"]
         day, nightly = run_date(
             as_of=trigger.as_of,
-            moment=run.logical_date or run.run_after,
+            logical_date=run.logical_date,
+            triggered=run.run_after,
             run_type=getattr(run.run_type, "value", run.run_type),
             zone=trigger.settings.timezone,
         )

@@ -18,10 +18,10 @@ from itemcf_tasks.artifacts.opening import RunOutput
 from itemcf_tasks.engines import Engine, open_engine
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.orchestration.processes import end_tree, is_alive
+from itemcf_tasks.pipeline import publishing
 from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB
 from itemcf_tasks.pipeline.plan import Plan, Request, load_plan, make_plan
 from itemcf_tasks.pipeline.runner import run_job
-from itemcf_tasks.store import ledger
 
 logger = logging.getLogger("itemcf_tasks.step")  # Under spark-submit, this module is called __main__.
 
@@ -74,10 +74,10 @@ def carry_out(order: Order, engine: Engine) -> Outcome:
 
 def _publish(plan: Plan, run: RunOutput, engine: Engine, outcome: Outcome) -> None:
     entry = finish(plan, run, engine)
-    served = ledger.served(ledger.read(plan.store))
+    outcome.why_not_served = publishing.why_not_served(plan.store, entry.run)
     outcome.values["run"] = entry.run
     outcome.values["date"] = entry.day.isoformat()
-    outcome.values["is_latest"] = served is not None and served.run == entry.run
+    outcome.values["is_latest"] = outcome.why_not_served is None
     if run.artifact.backtest:
         for name, value in run.artifact.backtest.model_dump(mode="json").items():
             outcome.values[f"backtest_{name}"] = value

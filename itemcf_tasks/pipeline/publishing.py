@@ -98,18 +98,18 @@ def _is_mere_repeat(store: str, entry: Entry, entries: list[Entry]) -> bool:
     return all(started < max(starts) for started in rivals)
 
 
-def why_not_served(store: str, run: str, entries: list[Entry] | None = None) -> str | None:
-    """A sentence that says why a finished run is not served, or None if it is. `entries` saves reading the ledger."""
-    if entries is None:
-        entries = ledger.read(store)
+def why_not_served(store: str, run: str) -> str | None:
+    """A sentence that says why a finished run is not served, or None if it is."""
+    cause = cause_of_not_serving(ledger.read(store), run)
+    return f"Run {run} is not served, because {cause}." if cause else None
+
+
+def cause_of_not_serving(entries: list[Entry], run: str) -> str | None:
+    """The same as words to follow "because", for a caller that has read the ledger."""
     current = ledger.served(entries)
     if current and current.run == run:
         return None
     entry = next((entry for entry in ledger.runs(entries) if entry.run == run), None)
-    return f"Run {run} is not served, because {_cause(entry, current, entries)}."
-
-
-def _cause(entry: Entry | None, current: Entry | None, entries: list[Entry]) -> str:
     if entry is None:
         return "it is not in the ledger"
     if entry.status == "trial":
@@ -126,8 +126,8 @@ def _cause(entry: Entry | None, current: Entry | None, entries: list[Entry]) -> 
     if entry not in ledger.trusted(entries):
         return "it was rolled back"
     return (
-        f"of the rollback to run {rollback.run} of {rollback.day}: only a run of {rollback.first_day_to_end} or later "
-        f"that was started after {rollback.started:%Y-%m-%d %H:%M:%S} UTC takes its place"
+        f"the store was rolled back to run {rollback.run} of {rollback.day}, which is replaced only by a run of "
+        f"{rollback.first_day_to_end} or later that was started after {rollback.started:%Y-%m-%d %H:%M:%S} UTC"
     )
 
 

@@ -107,7 +107,7 @@ def test_a_rollback_ends_with_a_new_run_of_the_date_that_it_left(go, store):
     for day in (5, 6, 7):
         go("--as-of", f"2026-01-0{day}")
     assert "until a new run of 2026-01-07 or later" in itemcf("rollback", store).out
-    assert "because of the rollback" in go("--as-of", "2026-01-06", "-n", 4).out.splitlines()[-1]
+    assert "because the store was rolled back" in go("--as-of", "2026-01-06", "-n", 4).out.splitlines()[-1]
     assert max(row[3] for row in table(store)) == 10
     go("--as-of", "2026-01-07", "-n", 4)
     assert latest(store) == "2026-01-07"
@@ -131,7 +131,7 @@ def test_a_run_that_was_under_way_does_not_end_a_rollback(go, store, tmp_path):
         *_, done = run_jobs(under_way, engine)
     publishing.serve(under_way, done.output)
     assert latest(store) == "2026-01-05"
-    assert "because of the rollback" in publishing.why_not_served(str(store), under_way.run_id)
+    assert "because the store was rolled back" in publishing.why_not_served(str(store), under_way.run_id)
 
 
 def test_a_run_made_with_a_wrong_clock_can_be_withdrawn(go, store, clock):
