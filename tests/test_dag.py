@@ -186,6 +186,7 @@ def test_one_date_has_one_cutoff_however_its_run_was_made():
     assert run_date(None, night + timedelta(hours=20), now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
     assert run_date("2026-01-05", now, now, "manual", "Asia/Tokyo") == (date(2026, 1, 5), False)
     assert run_date(None, now, now, "manual", "UTC") == (None, False)
+    assert run_date(None, night + timedelta(days=1), night, "manual", "UTC") == (date(2026, 1, 5), False)
     assert run_date(None, None, night, "manual", "UTC") == (None, False)
 
 

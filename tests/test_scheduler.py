@@ -154,6 +154,8 @@ def test_a_backfill_with_overlapping_runs(airflow, stack, home):
     for day, entry in enumerate(dated, 5):
         assert_same(table(home / "store" / entry["folder"]), by_hand(home, day))
     assert_same(exported(stack), table(home / "store"))
+    assert "is not served, because run" in airflow.log(on_spark, "publish")
+    assert "has a newer cut-off" in airflow.tasks(on_spark)["publish"]["rendered_map_index"]
     assert "pyspark.daemon" in servers.commands(stack.running["spark-connect"].pid)  # it has run Python tasks
 
 

@@ -17,7 +17,7 @@ from itemcf_tasks.api.options import Options
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import SIDE_FILES
 from itemcf_tasks.settings.inputs import normalise
-from itemcf_tasks.store import files
+from itemcf_tasks.store import files, layout
 
 _VIEW_PREFIX = "itemcf_frame_"
 
@@ -81,6 +81,7 @@ def staged(keywords: Mapping[str, Any]) -> Iterator[Stage]:
     options = Options.of(keywords)
     temp_dir = options.given.get("temp_dir") or options.deployment.settings.get("temp_dir") or tempfile.gettempdir()
     scratch = f"{temp_dir}/itemcf-{secrets.token_hex(8)}"
+    layout.check_place(scratch)
     with ExitStack() as cleanup:
         if files.is_local(scratch):
             Path(scratch).mkdir(mode=0o700, parents=True)

@@ -121,7 +121,7 @@ def _run(options: argparse.Namespace, last_job: str, lists_folder: str | None, p
 @contextmanager
 def _store(options: argparse.Namespace, settings: Settings) -> Iterator[str]:
     """Where the jobs' outputs go. They are kept only if the user names the place, or runs some of the phases."""
-    from itemcf_tasks.store import files
+    from itemcf_tasks.store import files, layout
 
     temp_dir = _given_settings(options).get("temp_dir")
     if temp_dir or (settings.start_phase, settings.end_phase) != (0, 3):
@@ -129,6 +129,7 @@ def _store(options: argparse.Namespace, settings: Settings) -> Iterator[str]:
         return
     # A cluster that can reach the output can also reach a folder beside it.
     scratch = f"{options.output.rpartition('/')[0]}/_itemcf-{secrets.token_hex(4)}"
+    layout.check_place(scratch)
     try:
         yield scratch
     finally:

@@ -15,7 +15,8 @@ from itemcf_tasks.settings.config import Deployment
 
 ABOUT = """Item-based collaborative filtering, one task for each of Mahout's jobs.
 
-A run uses the events before 00:00 on its date. Empty fields in the trigger form keep their configured values.
+A scheduled or backfilled run uses the events before 00:00 on its date. A run that you trigger uses all events up to
+now, unless you give it a date. Empty fields in the trigger form keep their configured values.
 
 If the form changes the input or a setting, the run is a **trial**. You can inspect it in the explorer, but it is not
 served unless `publish` is ticked. A run's list of tasks says why it failed or is not served.

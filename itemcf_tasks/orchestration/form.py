@@ -59,7 +59,7 @@ class Trigger:
 def form_fields(deployment: Deployment) -> dict[str, Param]:
     text = ["string", "null"]
     return {
-        "as_of": Param(None, "Use the events before this date.", type=text, format="date"),
+        "as_of": Param(None, "Use the events before this date, and not all up to now.", type=text, format="date"),
         "input": Param(None, "Other ratings: a file, folder or glob in the data folder.", type=text),
         **{name: _setting_field(name, deployment) for name in SHOWN_SETTINGS},
         "settings": Param(None, "Any others, one to a line: max_bad_rows = 5", type=text, format="multiline"),
@@ -217,7 +217,7 @@ def run_date(
     day = (logical_date or triggered).astimezone(ZoneInfo(zone)).date()
     if run_type in ("scheduled", "backfill"):
         return day, run_type == "scheduled"
-    # The trigger form fills in the present moment as the logical date, so only an earlier day is someone's choice.
-    if day < triggered.astimezone(ZoneInfo(zone)).date():
+    # The trigger form fills in the present moment as the logical date, so only another day is someone's choice.
+    if day != triggered.astimezone(ZoneInfo(zone)).date():
         return day, False
     return None, False

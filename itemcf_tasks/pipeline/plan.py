@@ -130,6 +130,8 @@ def make_plan(request: Request, engine: Engine) -> Plan:
             "to use every event up to now, run without a date"
         )
     ours = (request.store, request.work)
+    for place in ours:
+        layout.check_place(place)
     found = sources.search(request.input, engine, leave_out=ours)
     for line in describe_passed_over(found.passed_over):
         logger.info("%s", line)

@@ -34,7 +34,7 @@ def serve(plan: Plan, run: RunOutput) -> Entry:
         # This comes last, when nothing points any more to what it may remove.
         cleanup.clean(plan)
     if entry.reason:
-        raise ItemcfError(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force (`force`)")
+        raise ItemcfError(f"run {entry.run} is held back: {entry.reason}. To publish it anyway, give --force")
     return entry
 
 

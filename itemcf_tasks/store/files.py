@@ -104,10 +104,14 @@ def remove(uri: str) -> None:
 
 
 def remove_if_empty(folder: str) -> None:
-    # Elsewhere a folder is only a prefix, or cannot be removed without its content.
     if is_local(folder):
         with suppress(OSError):
             os.rmdir(folder)
+    elif not children(folder):
+        # Arrow keeps an emptied folder alive with a marker object, and every later listing would have to visit it.
+        system, path = locate(folder)
+        with suppress(FileNotFoundError):
+            system.delete_dir(path)
 
 
 def write_json(uri: str, value: Any, durable: bool = True) -> None:

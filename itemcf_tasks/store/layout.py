@@ -27,6 +27,15 @@ class Marker(BaseModel, extra="forbid"):
     format: int
 
 
+def check_place(uri: str) -> None:
+    """Refuse to keep a store, or its work, on a file system on which it is not known to be safe."""
+    if "://" in uri and not uri.startswith("s3://"):
+        raise ItemcfError(
+            f"a store and its work cannot be on {uri.partition(':')[0]}://. Use a folder that every machine can "
+            "reach, or s3://. With Mahout's commands, name such a place with --temp-dir"
+        )
+
+
 def create(store: str) -> None:
     """Make a store, or bring an existing one's marker up to date."""
     if files.info(store).is_file:
