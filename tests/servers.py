@@ -40,7 +40,8 @@ def succeeds(action):
 @contextmanager
 def postgres(logs):
     """Yields a server's port. Its superuser is `airflow`, and it trusts every password."""
-    initdb, port = Path(program("initdb", "/usr/lib/postgresql/*/bin")), free_port()
+    initdb = Path(program("initdb", "/usr/lib/postgresql/*/bin"))
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder, Services(logs) as services:
         as_user = []
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
@@ -100,13 +101,15 @@ def s3(folder, metrics_port=0):
 @contextmanager
 def spark_cluster(logs, workers, extra_env=None):
     """Yields a standalone master's URL, and its services. Each worker has one core."""
-    port, ui = free_port(), free_port()
+    port = free_port()
+    ui = free_port()
     env = ENV | {
         "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
         "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1",
     }
     env |= extra_env or {}
-    url, deploy = f"spark://127.0.0.1:{port}", "org.apache.spark.deploy"
+    url = f"spark://127.0.0.1:{port}"
+    deploy = "org.apache.spark.deploy"
     with Services(logs) as services:
         where = ["--host", "127.0.0.1", "--webui-port"]
         services.start("master", ["spark-class", f"{deploy}.master.Master", "--port", str(port), *where, str(ui)], env)
@@ -126,7 +129,8 @@ class Airflow:
     """Airflow's REST API, for one DAG."""
 
     def __init__(self, url, password, services, dag="itemcf"):
-        self.services, self.dag = services, dag
+        self.services = services
+        self.dag = dag
         self.client = httpx.Client(base_url=url, timeout=60, trust_env=False)
         services.wait_until(lambda: succeeds(lambda: self.client.get("/api/v2/version").raise_for_status()), "the API")
         token = self.client.post("/auth/token", json={"username": "admin", "password": password}).json()

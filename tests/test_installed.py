@@ -120,6 +120,17 @@ def test_demo_and_up_once_installed(with_airflow, origin, wheel, tmp_path, java)
         address = "sc://localhost:" + re.search(r"binding.port=(\d+)", servers.commands(up.pid))[1]
         assert "UNAUTHENTICATED" in call(programs / "itemcf", *on_spark, "--master", address, cwd=tmp_path, ok=False)
 
+        def processors():
+            return [
+                child for child in psutil.Process(up.pid).children() if "dag-processor" in " ".join(child.cmdline())
+            ]
+
+        (stopped,) = processors()
+        stopped.terminate()
+        services.wait_until(lambda: "dag-processor stopped" in log.read_text(), "the restart")
+        services.wait_until(lambda: processors() not in ([], [stopped]), "the new process")
+        family += servers.family(up.pid)
+
         up.send_signal(signal.SIGINT)
         assert up.wait(90) == 0
         services.wait_until(lambda: not servers.alive(family), "every process to end", 15)

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 from datetime import UTC, datetime
 from urllib.parse import unquote
 
@@ -157,6 +159,25 @@ def test_a_backfill_with_overlapping_runs(airflow, stack, home):
     assert "is not served, because run" in airflow.log(on_spark, "publish")
     assert "has a newer cut-off" in airflow.tasks(on_spark)["publish"]["rendered_map_index"]
     assert "pyspark.daemon" in servers.commands(stack.running["spark-connect"].pid)  # it has run Python tasks
+
+
+BORROWER = """
+import sys
+from pyspark.sql import SparkSession
+from itemcf_tasks.engines import open_engine
+
+session = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
+with open_engine("spark") as engine:
+    print(engine.map(abs, [-1, -2]), engine.session is session)
+print(session.range(3).count(), session.getTags())
+"""
+
+
+def test_a_programs_own_spark_connect_session_is_borrowed_and_left_open(stack):
+    token = json.loads(stack.env["AIRFLOW_CONN_ITEMCF_SPARK"])["password"]
+    url = f"sc://localhost:{stack.spark_port}/;token={token}"
+    printed = subprocess.check_output([sys.executable, "-c", BORROWER, url], text=True)
+    assert printed.splitlines() == ["[1, 2] True", "3 set()"]
 
 
 def test_a_trigger_with_parameters_is_a_trial_until_publish_is_ticked(airflow, home):

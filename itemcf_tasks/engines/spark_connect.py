@@ -44,8 +44,9 @@ class ConnectEngine(SparkEngine):
     @property
     def session(self) -> Any:
         if self._session is None:
-            self._session = self._borrowed or self._connect()
-            self._session.addArtifacts(self._package_zip, pyfile=True)
+            session = self._borrowed or self._connect()
+            session.addArtifacts(self._package_zip, pyfile=True)
+            self._session = session
         return self._session
 
     def _connect(self) -> Any:
