@@ -22,7 +22,7 @@ from itemcf_tasks.settings import Settings, make_settings
 
 Candidate = str | os.PathLike[str] | Mapping[str, Any]  # a TOML file, or settings
 # Candidates must agree on these, because they say what the events are and which of them are to be predicted.
-THE_QUESTION = (*PARSING, "timezone")
+THE_QUESTION = (*PARSING, "timezone", "target_event", "allow_seen", "only_seen")
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,9 @@ def _check(k: int, test: Data | None, is_split_chosen: bool) -> None:
 
 
 def _splitter(settings: Settings, method: Method | None, share: float, folds: int) -> Splitter:
-    return Splitter(method=method, share=share, folds=folds, seed=settings.random_seed)
+    return Splitter(
+        method=method, share=share, folds=folds, seed=settings.random_seed, target_event=settings.target_event
+    )
 
 
 def _splits(

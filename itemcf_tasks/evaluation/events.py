@@ -127,7 +127,7 @@ def is_target(events: pa.Table, target_event: str | None) -> Array:
     """(n_events,) which events are of the type to predict. Where either side names no type, all are."""
     if target_event is None or "event" not in events.column_names:
         return np.ones(len(events), bool)
-    return pc.equal(events["event"], target_event.lower()).to_numpy()
+    return pc.equal(events["event"], target_event.strip().lower()).to_numpy()
 
 
 def _divide(task: DivideTask) -> list[Part]:

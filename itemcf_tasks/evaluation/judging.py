@@ -12,6 +12,8 @@ from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.base import Output
 from itemcf_tasks.artifacts.recommendations import Recommendations
+from itemcf_tasks.artifacts.scoring import ScoringValues
+from itemcf_tasks.artifacts.users import UserVectors
 from itemcf_tasks.engines import Engine
 from itemcf_tasks.evaluation.splits import Split
 from itemcf_tasks.evaluation.truth import Relevance, find_held_out
@@ -33,6 +35,7 @@ class Measurement:
     lists: int
     personal_rows: int  # that come from the user's own items
     notes: list[str] = field(default_factory=list)  # what the jobs said
+    values: ScoringValues = field(default_factory=ScoringValues)  # that it scored with, calibrated or not
 
 
 class Fold:
@@ -50,7 +53,12 @@ class Fold:
         lists: Recommendations = outputs["aggregateAndRecommend"].artifact
         del outputs["readRatings"]  # It would describe our own files.
         notes = [note for output in outputs.values() for note in output.manifest.notes]
-        return replace(self.measure_lists(lists.parts), personal_rows=lists.size - lists.trending, notes=notes)
+        return replace(
+            self.measure_lists(lists.parts),
+            personal_rows=lists.size - lists.trending,
+            notes=notes,
+            values=lists.model.preferences.scoring.values,
+        )
 
     def measure_lists(self, parts: list[str]) -> Measurement:
         """Of Parquet files with the columns user, item and rank, from any recommender. No list is longer than k."""
@@ -88,12 +96,14 @@ class Fold:
             files.remove_scratch(f"{layout.job_folder(self._store, job)}/{keys.pop(0)}")
 
     def _relevance(self, settings: Settings) -> Relevance:
-        meaning = self.run(settings, until="toUserVectors")["toUserVectors"].artifact.meaning
+        # Whether the values are ratings, and so what `min_rating` is, follows from the training part.
+        whole = settings.model_copy(update={"window": None, "min_prefs_per_user": 1})
+        users: UserVectors = self.run(whole, until="toUserVectors")["toUserVectors"].artifact
         return Relevance(
-            target_event=meaning.target,
+            target_event=users.meaning.target,
             event_weights=settings.event_weights,
             rating_shift=settings.rating_shift,
-            min_rating=meaning.min_rating,
+            min_rating=users.min_rating,
             allow_seen=settings.ranks_seen,
         )
 

@@ -78,12 +78,10 @@ def _list_figures(measurement: Measurement, popularity: Array) -> dict[str, floa
     total = times.sum()
     if not total:
         return dict.fromkeys(LIST_FIGURES, 0.0)
-    # The mean absolute difference between two items' counts, over twice their mean, follows from the sorted counts.
-    signed_ranks = 2.0 * np.arange(len(times)) - len(times) + 1
     return {
         "coverage": np.count_nonzero(times) / len(times),
         "novelty": times @ np.log2(1 / popularity) / total,
-        "gini": np.sort(times) @ signed_ranks / total / len(times),
+        "gini": metrics.gini_index(times),
         "top_item_share": times.max() / measurement.lists,
         "personal_share": measurement.personal_rows / total,
     }
