@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo up test test-slow test-backfills lint bench bench-accuracy docs
+.PHONY: demo up test test-slow test-backfills lint bench bench-accuracy bench-serving docs
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -38,6 +38,9 @@ docs: .venv/ready
 
 bench: .venv/ready .bench/peers/ready
 	$(BIN)/python -m benchmarks.speed $(ONLY)
+
+bench-serving: .venv/ready
+	$(BIN)/python -m benchmarks.serving $(ONLY)
 
 bench-accuracy: .venv/ready .bench/peers/ready
 	$(BIN)/python -m benchmarks.accuracy $(DATA) $(if $(SETS),--sets $(SETS)) $(if $(ONLY),--only $(ONLY))

@@ -14,7 +14,8 @@ from itemcf_tasks.kernels.hashing import hash_texts
 _CELLS_PER_ID = 8
 
 
-def _bounds_and_bytes(texts: pa.Array) -> tuple[Array, Array]:
+def bounds_and_bytes(texts: pa.Array) -> tuple[Array, Array]:
+    """Where each text starts, (len(texts) + 1,), and the bytes of all of them. Nothing is copied."""
     _, bounds, text = texts.buffers()
     return (
         np.frombuffer(bounds, np.int32, count=len(texts) + 1, offset=4 * texts.offset),
@@ -28,7 +29,7 @@ def narrow(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
     start = 0
     for chunk in filter(len, chunks):
-        bounds, text = _bounds_and_bytes(chunk)
+        bounds, text = bounds_and_bytes(chunk)
         if not parse_integers(bounds, text, numbers[start : start + len(chunk)]):
             return texts
         start += len(chunk)
@@ -102,7 +103,7 @@ def hashes(ids: pa.Array) -> Array:
     """(len(ids),) the uint64 hash of each id's text, so that an id has one hash whatever its column's type."""
     values = np.empty(len(ids), np.uint64)
     if len(ids):
-        bounds, text = _bounds_and_bytes(as_kind(ids, text=True))
+        bounds, text = bounds_and_bytes(as_kind(ids, text=True))
         hash_texts(bounds, text, values)
     return values
 
@@ -111,3 +112,11 @@ def block_of(id_hashes: Array, blocks: int) -> Array:
     """Each user's block. Blocks are ranges of the hash, so a block of one run overlaps few blocks of another."""
     top_bits = id_hashes >> np.uint64(32)
     return (top_bits * np.uint64(blocks) >> np.uint64(32)).astype(np.uint32)
+
+
+def block_of_one(text: str, blocks: int) -> int:
+    """One user's block, without the cost of an Arrow array."""
+    encoded = np.frombuffer(text.encode(), np.uint8)
+    value = np.empty(1, np.uint64)
+    hash_texts(np.array([0, len(encoded)], np.int32), encoded, value)
+    return int(block_of(value, blocks)[0])

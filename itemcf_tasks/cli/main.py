@@ -17,6 +17,7 @@ COMMANDS = {
     "export": ("export", "Write results, or any job's output, to a file or a database."),
     "recommend": ("lookups", "Show a user's recommendations, or a basket's."),
     "similar": ("lookups", "Show an item's neighbours."),
+    "serve": ("serve", "Answer look-ups over HTTP."),
     "runs": ("runs", "List a store's runs."),
     "rollback": ("runs", "Serve an earlier run."),
     "withdraw": ("runs", "Take a published run out of service."),

@@ -1,10 +1,34 @@
 """What look-ups return."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, TypeVar
+
+import pyarrow as pa
 
 Id = int | str
+T = TypeVar("T")
+
+
+class Answers(list[T]):
+    """A list that converts to a data frame, with a column for each field. `kind` is the class of its elements."""
+
+    def __init__(self, kind: type[T], answers: Iterable[T] = ()) -> None:
+        super().__init__(answers)
+        self._kind: Any = kind
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table({field.name: [getattr(answer, field.name) for answer in self] for field in fields(self._kind)})
+
+    def to_pandas(self) -> Any:
+        # As floats, which pandas otherwise makes of integers with gaps, large ids would be rounded.
+        return self.to_arrow().to_pandas(integer_object_nulls=True)
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.from_arrow(self.to_arrow())
 
 
 @dataclass(frozen=True)

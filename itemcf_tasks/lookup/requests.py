@@ -1,4 +1,4 @@
-"""Lists that are computed when they are asked for: for a basket, or with what a visitor has done since the run."""
+"""Whom a list is computed for: the owner of a basket, or a visitor with what they have done since the run."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,6 @@ import pyarrow as pa
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.preferences import EntryWeights
 from itemcf_tasks.artifacts.users import UserBlock
-from itemcf_tasks.ranking.lists import rank
 from itemcf_tasks.ranking.ranker import Ranker
 
 
@@ -57,24 +56,3 @@ def with_recent(visitor: Visitor, recent: Array, ranker: Ranker) -> Visitor:
         target_bits = events.target_bits & (2 ** len(events.types) - 1)
         block = replace(block, types=merged(old.types, 0, np.uint16, new=target_bits))
     return Visitor(block, ranker.rule.weigh(block), visitor.is_stored)
-
-
-def compute_list(ranker: Ranker, visitor: Visitor, count: int, is_wanted: Array | None) -> pa.Table:
-    """The visitor's list as rows of the published table. `is_wanted`, (n_items,), narrows the run's own rules."""
-    block = visitor.block
-    histories = ranker.histories(block, visitor.entries, range(1))
-    item_weights = ranker.item_weights(block.items[visitor.entries.weights != 0])
-    if visitor.is_stored:
-        rules = ranker.rules(block.ids, histories)
-    else:
-        rules = ranker.business_rules.for_visitor(block.ids, allow_seen=False)
-        item_weights = item_weights._replace(takes_mean=False)
-    if is_wanted is not None:
-        listed = rules.listed.items[is_wanted[rules.listed.items]]
-        rules = rules._replace(
-            has_filters=True,
-            is_allowed=rules.is_allowed & is_wanted,
-            listed=rules.listed._replace(indptr=np.array([0, len(listed)]), items=listed),
-        )
-    [lists] = rank(histories, item_weights, rules, ranker.wanted(count, rules, ranker.fill), batch_size=1)
-    return ranker.as_table(block, range(1), lists)

@@ -1,11 +1,12 @@
 """A store, which answers from whichever run is served."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 
-from itemcf_tasks.lookup.answers import Contribution, Id, Neighbour, Recommendation
+from itemcf_tasks.lookup.answers import Answers, Contribution, Id, Neighbour, Recommendation
+from itemcf_tasks.lookup.narrowing import Only
 from itemcf_tasks.lookup.run import Run
 from itemcf_tasks.settings.config import absolute
 from itemcf_tasks.store import layout, ledger
@@ -28,17 +29,19 @@ class Store:
 
     def recommend(
         self,
-        user: Id,
+        user: Id | None,
         count: int | None = None,
         *,
         recent: Iterable[Id] = (),
         exclude: Iterable[Id] = (),
-        only: Mapping[str, str | Iterable[str]] | None = None,
-    ) -> list[Recommendation]:
+        only: Only | None = None,
+    ) -> Answers[Recommendation]:
         return self.run().recommend(user, count, recent=recent, exclude=exclude, only=only)
 
-    def similar(self, item: Id, count: int | None = None) -> list[Neighbour]:
-        return self.run().similar(item, count)
+    def similar(
+        self, item: Id, count: int | None = None, *, exclude: Iterable[Id] = (), only: Only | None = None
+    ) -> Answers[Neighbour]:
+        return self.run().similar(item, count, exclude=exclude, only=only)
 
     def for_basket(
         self,
@@ -46,9 +49,9 @@ class Store:
         count: int | None = None,
         *,
         exclude: Iterable[Id] = (),
-        only: Mapping[str, str | Iterable[str]] | None = None,
-    ) -> list[Recommendation]:
+        only: Only | None = None,
+    ) -> Answers[Recommendation]:
         return self.run().for_basket(items, count, exclude=exclude, only=only)
 
-    def explain(self, user: Id, item: Id) -> list[Contribution]:
+    def explain(self, user: Id, item: Id) -> Answers[Contribution]:
         return self.run().explain(user, item)

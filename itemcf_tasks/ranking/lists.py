@@ -1,6 +1,7 @@
 """Calls the kernel that makes lists, and gives it the room that it works in."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,13 +9,22 @@ from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.weights import Trending
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.lists import Lists, Scratch, Wanted, make_lists
-from itemcf_tasks.kernels.product import Terms, new_workspace
+from itemcf_tasks.kernels.product import Terms, Workspace, new_workspace
 from itemcf_tasks.kernels.rules import ItemsByUser, Rules
 from itemcf_tasks.kernels.scoring import NOT_CHOSEN, Histories, ItemWeights
 from itemcf_tasks.kernels.top_k import new_key_buffer
 
 PRIOR_ITEMS = 100  # Only the most trending items get a prior, as it is added up again for every user.
 CANDIDATES_PER_PLACE = 3  # how many are sorted at a time where groups may refuse some
+
+
+class Room(NamedTuple):
+    """The part of `Scratch` that is as large as the catalogue. The kernel leaves it as it found it."""
+
+    work: Workspace
+    is_open: Array
+    rank_of: Array
+    group_sizes: Array
 
 
 def prior_row(trending: Trending, is_allowed: Array) -> tuple[Array, Array]:
@@ -34,19 +44,34 @@ def wanted_lists(length: int, rules: Rules, fill: Array, needs_positive_score: b
     )
 
 
+def new_room(rules: Rules) -> Room:
+    num_items = len(rules.is_allowed)
+    return Room(
+        work=new_workspace(num_items),
+        is_open=rules.is_allowed.copy(),
+        rank_of=np.full(num_items, NOT_CHOSEN, np.int32),
+        group_sizes=np.zeros(len(rules.groups.limits), np.int32),
+    )
+
+
 def rank(
-    histories: Histories, item_weights: ItemWeights, rules: Rules, wanted: Wanted, batch_size: int
+    histories: Histories,
+    item_weights: ItemWeights,
+    rules: Rules,
+    wanted: Wanted,
+    batch_size: int,
+    room: Room | None = None,
 ) -> Iterator[Lists]:
     """The users' lists, `batch_size` users at a time. There is one batch even if there are no users."""
-    scratch = _new_scratch(histories, rules, wanted, item_weights.takes_mean)
+    scratch = _new_scratch(histories, room or new_room(rules), wanted, item_weights.takes_mean)
     for start in range(0, max(len(histories.indptr) - 1, 1), batch_size):
         indptr = histories.indptr[start : start + batch_size + 1]
-        room = (len(indptr) - 1) * wanted.length
+        places = (len(indptr) - 1) * wanted.length
         lists = Lists(
             indptr=np.empty(len(indptr), np.int64),
-            items=np.empty(room, np.uint32),
-            scores=np.empty(room, np.float32),
-            reasons=np.empty(room, np.int64),
+            items=np.empty(places, np.uint32),
+            scores=np.empty(places, np.float32),
+            reasons=np.empty(places, np.int64),
         )
         batch_rules = rules._replace(
             excluded=ItemsByUser(rules.excluded.indptr[start:], rules.excluded.items),
@@ -57,15 +82,11 @@ def rank(
         yield Lists(lists.indptr, lists.items[:size], lists.scores[:size], lists.reasons[:size])
 
 
-def _new_scratch(histories: Histories, rules: Rules, wanted: Wanted, takes_mean: bool) -> Scratch:
-    num_items = len(rules.is_allowed)
+def _new_scratch(histories: Histories, room: Room, wanted: Wanted, takes_mean: bool) -> Scratch:
     lengths = np.diff(histories.indptr)
     most_terms = int(lengths.sum()) + len(lengths)
     return Scratch(
-        work=new_workspace(num_items),
-        is_open=rules.is_allowed.copy(),
-        rank_of=np.full(num_items, NOT_CHOSEN, np.int32),
-        group_sizes=np.zeros(len(rules.groups.limits), np.int32),
+        **room._asdict(),
         terms=Terms(np.zeros(most_terms, np.int64), np.zeros(most_terms, np.int64), np.empty(most_terms)),
         unit_factors=np.ones(most_terms if takes_mean else 0),
         banned=np.empty(lengths.max(initial=0) + 1, np.uint32),

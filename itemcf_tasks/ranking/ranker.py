@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,15 +22,24 @@ from itemcf_tasks.ranking.rows import RowReader
 from itemcf_tasks.ranking.rules import BusinessRules
 from itemcf_tasks.ranking.scoring import load_rule
 
-SOURCES = ("similar", "trending", "own")
+SOURCES: tuple[Literal["similar", "trending", "own"], ...] = ("similar", "trending", "own")
+
+
+class Reasons(NamedTuple):
+    """For each entry of some lists. Where the source is trending, the other two mean nothing."""
+
+    sources: Array  # positions in SOURCES
+    items: Array  # the user's item that gave most of the score
+    types: Array  # that item's bits of `UserBlock.types`
 
 
 class Ranker:
-    def __init__(self, model: Model, keep_open: bool = False) -> None:
+    def __init__(self, model: Model, kept_files: int | None = 0) -> None:
+        """`kept_files` is how many files of each kind stay open for later calls. None keeps all."""
         self.model = model
         self.item_ids = model.index.ids()
         self.rule = load_rule(model.preferences.scoring)
-        self.business_rules = BusinessRules(model.filters or Filters(index=model.index))
+        self.business_rules = BusinessRules(model.filters or Filters(index=model.index), kept_files)
 
         weights = model.weights
         is_allowed = self.business_rules.is_allowed
@@ -38,7 +48,7 @@ class Ranker:
         self.fill = trending.items[is_allowed[trending.items]]
         self.own_factors = trending.own_factors
         prior_items, priors = prior_row(trending, np.ones_like(is_allowed) if weights.is_of_format_1 else is_allowed)
-        self._rows = RowReader(weights.matrix, last_row=(prior_items, priors), keep_open=keep_open)
+        self._rows = RowReader(weights.matrix, last_row=(prior_items, priors), kept_stripes=kept_files)
         self._priors_by_item = np.zeros(len(is_allowed), np.float32)
         if not weights.is_of_format_1:
             self._priors_by_item[prior_items] = priors
@@ -47,10 +57,19 @@ class Ranker:
         """Spark ships only the model, and each executor loads the arrays for itself."""
         return Ranker, (self.model,)
 
-    def item_weights(self, items: Array) -> ItemWeights:
-        """The rows of these items, which are distinct and in order, and perhaps of others."""
-        row_of = np.arange(len(self.item_ids), dtype=np.uint32)
-        if self._rows.is_most_of_matrix(items):
+    def preload(self) -> None:
+        self._rows.preload()
+        self.business_rules.preload()
+
+    def item_weights(self, items: Array, row_of: Array | None = None) -> ItemWeights:
+        """The rows of these items, which are distinct and in order, and perhaps of others.
+
+        row_of: (n_items,) uint32 to write the items' rows into, for a caller who asks for a few rows at a time.
+        """
+        takes_all = row_of is None and self._rows.is_most_of_matrix(items)
+        if row_of is None:
+            row_of = np.arange(len(self.item_ids), dtype=np.uint32)
+        if takes_all:
             matrix = self._rows.all_rows()
         else:
             matrix = self._rows.rows(items)
@@ -95,22 +114,27 @@ class Ranker:
         for number, lists in enumerate(rank(histories, item_weights, rules, wanted, batch_size)):
             yield users[number * batch_size : (number + 1) * batch_size], lists
 
+    def reasons(self, block: UserBlock, lists: Lists) -> Reasons:
+        items = block.items[lists.reasons] if len(block.items) else lists.items
+        sources = np.where(items == lists.items, SOURCES.index("own"), SOURCES.index("similar"))
+        sources[lists.reasons == NO_REASON] = SOURCES.index("trending")
+        types = block.types[lists.reasons] if len(block.types) else np.zeros(len(lists.items), np.uint16)
+        return Reasons(sources, items, types)
+
     def as_table(self, block: UserBlock, users: range, lists: Lists) -> pa.Table:
         """The lists as rows of the published table."""
         is_trending = lists.reasons == NO_REASON
-        reason_items = block.items[lists.reasons] if len(block.items) else lists.items
-        sources = np.where(is_trending, SOURCES.index("trending"), SOURCES.index("own") * (reason_items == lists.items))
+        reasons = self.reasons(block, lists)
         columns = {
             "user": block.ids[users.start : users.stop].take(rows_of_entries(lists.indptr)),
             "item": self.item_ids.take(lists.items),
             "score": lists.scores,
             "rank": ranks_of_entries(lists.indptr),
-            "because": self.item_ids.take(pa.array(reason_items, mask=is_trending)),
-            "source": pa.array(SOURCES).take(sources),
+            "because": self.item_ids.take(pa.array(reasons.items, mask=is_trending)),
+            "source": pa.array(SOURCES).take(reasons.sources),
         }
         if self.model.preferences.scoring.events.types:
-            types = block.types[lists.reasons] if len(block.types) else np.zeros(len(lists.items), np.uint16)
-            columns["because_event"] = self.event_names().take(pa.array(types, mask=is_trending))
+            columns["because_event"] = self.event_names().take(pa.array(reasons.types, mask=is_trending))
         return pa.table(columns)
 
     def event_names(self) -> pa.Array:

@@ -1,5 +1,8 @@
 """The business rules: the second stage of ranking. They say which items a user may be given, and how many of a kind."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 
@@ -17,8 +20,9 @@ _NO_ITEMS = np.empty(0, np.uint32)
 
 
 class BusinessRules:
-    def __init__(self, filters: Filters) -> None:
+    def __init__(self, filters: Filters, kept_files: int | None = 0) -> None:
         self._filters = filters
+        self._read_pairs = lru_cache(kept_files)(PairBlock.read)
         self.has_item_rules = filters.has_item_rules
         self.is_allowed = np.full(filters.index.size, filters.allowed_items is None)
         self.is_allowed[_items_in(filters.allowed_items)] = True
@@ -30,6 +34,11 @@ class BusinessRules:
             self.is_allowed[item_rules.closed_items] = False
             self.boosts = item_rules.boosts
             self._groups = Groups(item_rules.group_indptr, item_rules.groups, item_rules.limits)
+
+    def preload(self) -> None:
+        for pairs in filter(None, [self._filters.excluded_pairs, self._filters.listed_pairs]):
+            for path in pairs.files:
+                self._read_pairs(path)
 
     def for_anyone(self, num_users: int, allow_seen: bool) -> Rules:
         """The rules that do not depend on who the user is, as the kernel takes them."""
@@ -54,7 +63,7 @@ class BusinessRules:
     ) -> Rules:
         """All the rules for these users. `fill` gives the order in which listed items fill a short list."""
         rules = self._with_excluded(self.for_anyone(len(user_ids), allow_seen), user_ids)
-        listed = _pairs_of(user_ids, self._filters.listed_pairs) if self._filters.listed_pairs else None
+        listed = self._pairs_of(user_ids, self._filters.listed_pairs) if self._filters.listed_pairs else None
         if only_seen:
             listed = _seen_pairs(histories, among=listed)
         if listed is None:
@@ -82,8 +91,11 @@ class BusinessRules:
     def _with_excluded(self, rules: Rules, user_ids: pa.Array) -> Rules:
         if not self._filters.excluded_pairs:
             return rules
-        excluded = _pairs_of(user_ids, self._filters.excluded_pairs)
+        excluded = self._pairs_of(user_ids, self._filters.excluded_pairs)
         return rules._replace(has_filters=True, excluded=_by_user(excluded, len(user_ids)))
+
+    def _pairs_of(self, user_ids: pa.Array, pairs: FileMatches) -> Pairs:
+        return _pairs_in(user_ids, map(self._read_pairs, pairs.files))
 
     def _allowed_once_each(self, pairs: Pairs, fill: Array) -> Pairs:
         """The pairs whose items are allowed, in the order of the fill."""
@@ -102,12 +114,12 @@ def _items_in(matches: FileMatches | None) -> Array:
     return np.concatenate([_NO_ITEMS, *(ItemNumbers.read(path).items for path in matches.files)])
 
 
-def _pairs_of(user_ids: pa.Array, pairs: FileMatches) -> Pairs:
+def _pairs_in(user_ids: pa.Array, blocks: Iterable[PairBlock]) -> Pairs:
     users = [_NO_ITEMS]
     items = [_NO_ITEMS]
     if len(user_ids):
         hashes = ids.hashes(user_ids)
-        for block in map(PairBlock.read, pairs.files):
+        for block in blocks:
             start = np.searchsorted(block.hashes, hashes.min())
             stop = np.searchsorted(block.hashes, hashes.max(), "right")
             positions = ids.find(block.user_ids[start:stop], user_ids)

@@ -1,0 +1,1 @@
+"""`itemcf serve`, and the JSON routes that it shares with the explorer."""
