@@ -9,4 +9,4 @@ RUN apt-get update \
 
 USER airflow
 COPY --chown=airflow:root . /opt/itemcf
-RUN pip install --no-cache-dir --constraint /opt/itemcf/constraints.txt "/opt/itemcf[airflow]" psycopg2-binary asyncpg
+RUN pip install --no-cache-dir --constraint /opt/itemcf/constraints.txt "/opt/itemcf[airflow,serve]" psycopg2-binary asyncpg

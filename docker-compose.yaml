@@ -1,4 +1,4 @@
-# Airflow, PostgreSQL and a Spark cluster. Run deploy/make-env once, and then:
+# Airflow, PostgreSQL, a Spark cluster and the look-up server. Run deploy/make-env once, and then:
 #   docker compose up --build --scale spark-worker=2
 name: itemcf
 
@@ -97,6 +97,19 @@ services:
     healthcheck:
       <<: *check
       test: [CMD, airflow, jobs, check, --job-type, DagProcessorJob, --local]
+
+  serve:
+    <<: *image
+    entrypoint: []  # It needs no Airflow.
+    environment:
+      <<: *environment
+      ITEMCF_TOKEN: ${SERVE_TOKEN:-}  # Without one it refuses to start, and the other services still run.
+    command: [itemcf, serve, /var/lib/itemcf/store, --host, 0.0.0.0, --port, "8000"]
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      <<: *check
+      test: [CMD, curl, --fail, --silent, "http://localhost:8000/health"]
 
   spark-master:
     <<: *image

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import httpx
 import pytest
 
 from itemcf_tasks.orchestration.processes import Services, free_port
@@ -52,12 +53,12 @@ def test_the_file_is_valid_and_closed(project, tmp_path):
 def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
     write(tmp_path / "data/ratings/a.csv", random_events())
     with servers.postgres(tmp_path / "postgres") as database, Services(tmp_path / "logs") as running:
-        ports = {"5432": database} | {port: free_port() for port in ("8080", "8090", "8091", "7077")}
+        ports = {"5432": database} | {port: free_port() for port in ("8000", "8080", "8090", "8091", "7077")}
         paths = {"/etc/itemcf": tmp_path / "deploy", "/opt/itemcf": ROOT, "/var/lib/itemcf": tmp_path / "shared"}
         paths |= {"/data": tmp_path / "data", "/tmp": tmp_path}
 
         def here(text):
-            text = re.sub(r"\b(5432|8080|8090|8091|7077)\b", lambda port: str(ports[port[0]]), text.replace("$$", "$"))
+            text = re.sub(r"\b(5432|8000|8080|8090|8091|7077)\b", lambda port: str(ports[port[0]]), text.replace("$$", "$"))
             text = re.sub(
                 r"(?<![\w-])(api-server(?=:)|spark-master|postgres|localhost|0\.0\.0\.0)\b", "127.0.0.1", text
             )
@@ -71,7 +72,7 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
         config_file = tmp_path / "deploy/itemcf.toml"
         config_file.write_text(here(config_file.read_text()))
         running.run("migrate", *process("migrate", services["migrate"]["command"]))
-        for name in ("spark-master", "spark-worker", "api-server", "dag-processor", "scheduler"):
+        for name in ("spark-master", "spark-worker", "api-server", "dag-processor", "scheduler", "serve"):
             running.start(name, *process(name, services[name]["command"]))
         airflow = servers.Airflow(
             here("http://api-server:8080"), services["api-server"]["environment"]["ADMIN_PASSWORD"], running
@@ -85,6 +86,10 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
         airflow.call("PATCH", "", is_paused=False)
         running.wait_until(lambda: airflow.call("GET", "dagRuns")["dag_runs"], "the nightly run")
         assert airflow.finished(airflow.call("GET", "dagRuns")["dag_runs"][0]["dag_run_id"], 900) == "success"
+        token = {"Authorization": f"Bearer {services['serve']['environment']['ITEMCF_TOKEN']}"}
+        lookup = here("http://localhost:8000/api/user?id=1")
+        running.wait_until(lambda: httpx.get(lookup, headers=token, timeout=60).is_success, "the server's first run")
+        assert httpx.get(lookup, timeout=60).status_code == 401
     # Each job is a Spark application, except that calibrate has no tasks on so few users.
     assert len(list((tmp_path / "spark-work").iterdir())) == len(servers.needed_jobs() - {"calibrate"})
     assert_same(table(tmp_path / "shared/store"), table(run(tmp_path, random_events())))
