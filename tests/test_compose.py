@@ -58,7 +58,9 @@ def test_its_commands_run_the_dag_on_a_spark_cluster(project, tmp_path, java):
         paths |= {"/data": tmp_path / "data", "/tmp": tmp_path}
 
         def here(text):
-            text = re.sub(r"\b(5432|8000|8080|8090|8091|7077)\b", lambda port: str(ports[port[0]]), text.replace("$$", "$"))
+            text = re.sub(
+                r"\b(5432|8000|8080|8090|8091|7077)\b", lambda port: str(ports[port[0]]), text.replace("$$", "$")
+            )
             text = re.sub(
                 r"(?<![\w-])(api-server(?=:)|spark-master|postgres|localhost|0\.0\.0\.0)\b", "127.0.0.1", text
             )

@@ -166,7 +166,7 @@ def test_a_comparison_is_paired_by_user(tmp_path, monkeypatch):
     paired = stats.ttest_rel([second[user]["ndcg"] for user in first], [first[user]["ndcg"] for user in first])
     difference = found["differences"]["a.toml"]["ndcg"]
     assert (difference["low"], difference["high"]) == pytest.approx(paired.confidence_interval(), abs=5e-4)
-    assert "The nDCG of b.toml and a.toml cannot be told apart." in itemcf("evaluate", *arguments).out
+    assert "The nDCG of B and A cannot be told apart." in str(evaluate("train.csv", compare=[{}, {}]))
     clear = itemcf("evaluate", write(tmp_path / "tastes.csv", tastes()), "--profile", "mahout").out
     assert "itemcf ranks better than popular" in clear
     (tmp_path / "b.toml").write_text("transpose = true")

@@ -200,7 +200,7 @@ def test_no_answer_fails_or_is_mixed_while_the_store_changes(tmp_path):
         askers = [threads.submit(ask, more) for more in ("", "&recent=3")]
         try:
             wait_for_answers_from(first)
-            second = publish(random_events(seed=1, days=11))
+            second = publish(EVENTS + random_events(seed=1, days=11))
             wait_for_answers_from(second)
             away = (tmp_path / "store").rename(tmp_path / "away")
             wait_until(lambda: not client.get("/ready").json()["store_readable"])
