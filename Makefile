@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo up test test-slow test-backfills lint bench bench-accuracy bench-serving docs
+.PHONY: demo up test test-slow test-backfills test-damage lint bench bench-accuracy bench-serving docs
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -20,6 +20,9 @@ test-slow: .venv/ready
 
 test-backfills: .venv/ready
 	$(BIN)/python -m tests.backfills
+
+test-damage: .venv/ready
+	$(BIN)/python -m tests.kills_and_flips
 
 lint: .venv/ready
 	$(BIN)/ruff check . deploy/make-env

@@ -9,12 +9,14 @@ import time
 
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import fs
 
+from itemcf_tasks.errors import DamagedFileError
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.orchestration.processes import end_tree
-from itemcf_tasks.pipeline.graph import JOBS
+from itemcf_tasks.store import files
 from tests import servers
-from tests.support import ITEMCF, assert_same, itemcf, random_events, run, runs, table, write
+from tests.support import ITEMCF, assert_same, itemcf, manifest, random_events, run, runs, table, write
 
 pytestmark = pytest.mark.slow
 FLAGS = ["--memory", "2MB"]
@@ -28,6 +30,7 @@ class Case:
         self.ratings = write(folder / "ratings.csv", events)
         itemcf("run", self.ratings, "-o", folder / "old", "--as-of", "2026-01-08", *FLAGS)
         self.template, self.old, self.new = folder / "old", table(folder / "old"), table(run(folder, events, *FLAGS))
+        self.jobs = list(manifest(folder / "store")["facts"]["jobs"])  # All that run before publish.
 
     def command(self, store):
         shutil.copytree(self.template, store, symlinks=True)
@@ -37,7 +40,7 @@ class Case:
         """Whole and one of the two, both for our readers and for those who follow the link."""
         assert table(store) in (self.old, self.new)
         served = Store(store).run()  # once, as another may be published at any moment
-        rows = table(served.manifest.folder)
+        rows = table(served.output.folder)
         assert rows in (self.old, self.new)
         assert [found.item for found in served.recommend(7)] == [row[1] for row in rows if row[0] == 7]
         return "old" if rows == self.old else "new"
@@ -62,17 +65,21 @@ def test_killed_at_random_moments(case, tmp_path):
             case.command(store), stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
         ) as process:
             # Counted from a job's start, since a clock alone would mostly hit Python's start-up.
-            job = draw.choice([*(name for name in JOBS if name != "itemFiltering"), *["publish"] * 5])
+            job = draw.choice([*case.jobs, *["publish"] * 5])
             next(line for line in process.stderr if line.rstrip().endswith(f"] {job}"))
             time.sleep(draw.random() ** 2 * (0.5 if job in ("readRatings", "publish") else 0.05))
             process.kill()
         outcomes.add(case.served(store))
         committed = len(list(store.glob("work/*/*/*/manifest.json"))) - before
         redone = case.resume(store).jobs(reused=False)
-        assert len([job for job in redone if job != "publish"]) == len(JOBS) - 2 - committed
+        assert len([job for job in redone if job != "publish"]) == len(case.jobs) - committed
         unfinished.add(len(redone))
         shutil.rmtree(store)
     assert len(unfinished) > 6 and "old" in outcomes
+
+
+def test_a_few_of_the_kills_and_flips_of_make_test_damage():
+    subprocess.run([sys.executable, "-m", "tests.kills_and_flips", "15", "15"], check=True)
 
 
 def test_a_full_disk(case, tmp_path):
@@ -123,6 +130,7 @@ def test_input_and_store_on_s3(bucket, tmp_path):
     itemcf("run", "s3://bucket/in/*.csv*", "-o", store, "--as-of", "2026-01-08", "--memory", "64KB")
     itemcf("run", "s3://bucket/in", "-o", store, "--memory", "64KB")
     expected = run(tmp_path, events)
+    itemcf("verify", store)
     folder = json.loads(bucket.open_input_file("bucket/store/latest.json").read())["folder"]
     rows = pq.read_table(f"bucket/store/{folder}/recommendations", filesystem=bucket).to_pylist()
     assert_same(sorted((tuple(row.values()) for row in rows), key=lambda row: (row[0], row[3])), table(expected))
@@ -132,6 +140,15 @@ def test_input_and_store_on_s3(bucket, tmp_path):
     assert "readRatings" in itemcf("run", "s3://bucket/in", "-o", store, "--memory", "64KB").jobs(reused=False)
     itemcf("rollback", store, "--as-of", "2026-01-08")
     assert [entry["day"] for entry in runs(store) if entry["latest"]] == ["2026-01-08"]
+
+    [part, *_] = bucket.get_file_info(fs.FileSelector(f"bucket/store/{folder}/lookup"))
+    content = bytearray(bucket.open_input_file(part.path).read())
+    content[len(content) // 2] ^= 1
+    with bucket.open_output_stream(part.path) as sink:
+        sink.write(content)
+    assert f"s3://{part.path} is damaged" in itemcf("verify", store, ok=False).out
+    with pytest.raises(DamagedFileError):
+        files.open_file(f"s3://{part.path}", whole=True)
 
 
 GATED = """

@@ -135,7 +135,8 @@ def make_plan(request: Request, engine: Engine) -> Plan:
     found = sources.search(request.input, engine, leave_out=ours)
     for line in describe_passed_over(found.passed_over):
         logger.info("%s", line)
-    side_files = {name: sources.find([path]) for name in SIDE_FILES if (path := getattr(settings, name))}
+    side_paths = {name: getattr(settings, name) for name in SIDE_FILES}
+    side_files = {name: sources.find([path]) for name, path in side_paths.items() if path}
     return Plan(
         **dict(request),
         started=now,

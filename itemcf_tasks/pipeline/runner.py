@@ -16,7 +16,7 @@ from itemcf_tasks.pipeline.graph import JOBS, RESULT_JOB, Job, lineage
 from itemcf_tasks.pipeline.plan import Plan
 from itemcf_tasks.pipeline.recording import RecordingEngine
 from itemcf_tasks.pipeline.versions import code_version
-from itemcf_tasks.store import checksums, layout, outputs
+from itemcf_tasks.store import checksums, files, layout, outputs
 from itemcf_tasks.store.outputs import JobRecord, Manifest
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Done:
+    """A job's output, and whether an earlier attempt had already made it."""
+
     output: Output[Any]
     reused: bool
 
@@ -37,6 +39,9 @@ def run_jobs(plan: Plan, engine: Engine, until: str = RESULT_JOB.name) -> Iterat
             _log_notes(record)
         yield Done(finished, reused=True)
         return
+    # The caller reads the last job's output itself, so no later job would notice damage to it.
+    if jobs and RESULT_JOB not in jobs and _has_damaged_output(plan, jobs[-1]):
+        _recompute_damaged(plan, lineage(jobs[-1].name, plan.settings), engine)
     counters: dict[str, int] = {}
     for job in jobs:
         logger.info("[phase %d] %s", job.phase, job.name)
@@ -57,8 +62,9 @@ def run_job(plan: Plan, name: str, engine: Engine, handed_counters: Mapping[str,
         try:
             output = compute()
         except DamagedFileError as error:
-            logger.warning("%s %s, so it is computed again.", error.uri, error.fault)
-            _recompute_damaged_inputs(plan, name, engine)
+            _log_damage(error)
+            earlier_jobs = [job for job in lineage(name, plan.settings) if job.name != name]
+            _recompute_damaged(plan, earlier_jobs, engine)
             output = compute()
     _log_notes(output.manifest)
     return Done(output, reused=is_reused)
@@ -75,21 +81,34 @@ def committed(plan: Plan, name: str) -> Output[Any] | None:
     return load(folder, manifest, kind=get_type_hints(_run_function(job))["return"])
 
 
-def _recompute_damaged_inputs(plan: Plan, name: str, engine: Engine) -> None:
-    earlier_jobs = [job for job in lineage(name, plan.settings) if job.name != name]
-    for job in earlier_jobs:
+def _has_damaged_output(plan: Plan, job: Job) -> bool:
+    output = committed(plan, job.name)
+    if output is None:
+        return False
+    try:
+        for uri in output.artifact.all_files():
+            files.open_file(uri).close()  # Opening a file checks it.
+    except DamagedFileError as error:
+        _log_damage(error)
+        return True
+    return False
+
+
+def _recompute_damaged(plan: Plan, jobs: list[Job], engine: Engine) -> None:
+    for job in jobs:
         for attempt in layout.attempts_in(plan.key_folder(job)):
             if outputs.is_committed(attempt) and outputs.is_damaged(attempt):
                 # Later outputs that share a file with it are then incomplete, and so are computed again too.
                 outputs.remove(attempt)
-    for job in earlier_jobs:
+    for job in jobs:
         if not committed(plan, job.name):
             _compute(plan, job, engine, handed_counters={})
 
 
 def required(plan: Plan, name: str) -> Output[Any]:
     """The job's output for this plan, or an error that says what to run first."""
-    if output := committed(plan, name):
+    output = committed(plan, name)
+    if output:
         return output
     missing = next(job for job in lineage(name, plan.settings) if not committed(plan, job.name))
     raise ItemcfError(
@@ -99,6 +118,7 @@ def required(plan: Plan, name: str) -> Output[Any]:
 
 
 def _compute(plan: Plan, job: Job, engine: Engine, handed_counters: Mapping[str, int]) -> Output[Any]:
+    """Run the job in a new attempt, and commit its output."""
     if code_version(job, plan.settings) != plan.code_versions[job.name]:
         raise ItemcfError(
             "itemcf or the measure has changed since the run started: "
@@ -165,6 +185,10 @@ def _context(plan: Plan) -> RunContext:
         third_is_value=plan.third_is_value,
         lists_read=plan.lists_read,
     )
+
+
+def _log_damage(error: DamagedFileError) -> None:
+    logger.warning("%s %s, so it is computed again.", error.uri, error.fault)
 
 
 def _log_notes(record: JobRecord) -> None:

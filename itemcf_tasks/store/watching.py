@@ -1,9 +1,11 @@
 """Tells a long-lived reader which run is served, without reading the ledger on every call."""
 
 import os
+import threading
 import time
 from typing import NamedTuple
 
+from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.store import files, ledger
 from itemcf_tasks.store.ledger import Entry
 
@@ -11,7 +13,8 @@ MAX_AGE = 1.0  # seconds for which an answer is reused, unless a local store sho
 
 
 class _Answer(NamedTuple):
-    entry: Entry
+    entry: Entry | None
+    error: str  # why there is no entry
     version: object
     expires: float
 
@@ -23,17 +26,29 @@ class ServedRunWatch:
         self._store = store
         self._max_age = max_age
         self._answer: _Answer | None = None
+        self._reading = threading.Lock()
 
     def entry(self) -> Entry:
         """The served run's entry. As `ledger.choose`, this raises ItemcfError if nothing is served."""
-        # The version is taken first, so that a change during the reading is noticed by the next call.
-        version = self._version()
-        answer = self._answer
-        if answer is None or answer.version != version or time.monotonic() >= answer.expires:
-            entry = ledger.choose(self._store)
-            answer = _Answer(entry, version, expires=time.monotonic() + self._max_age)
-            self._answer = answer
+        with self._reading:
+            # The version is taken first, so that a change during the reading is noticed by the next call.
+            version = self._version()
+            answer = self._answer
+            if answer is None or answer.version != version or time.monotonic() >= answer.expires:
+                answer = self._read(version)
+                self._answer = answer
+        if answer.entry is None:
+            raise ItemcfError(answer.error)
         return answer.entry
+
+    def _read(self, version: object) -> _Answer:
+        entry = None
+        error = ""
+        try:
+            entry = ledger.choose(self._store)
+        except ItemcfError as raised:
+            error = str(raised)
+        return _Answer(entry, error, version, expires=time.monotonic() + self._max_age)
 
     def _version(self) -> object:
         if not files.is_local(self._store):

@@ -110,6 +110,22 @@ def test_a_flipped_bit_in_an_intermediate_file_is_computed_again(go, store, tmp_
     assert table(store) == table(run(tmp_path, EVENTS, name="clean"))
 
 
+def test_mahouts_command_recomputes_a_damaged_last_output(go, tmp_path):
+    command = [
+        "itemsimilarity",
+        "-i",
+        tmp_path / "ratings.csv",
+        "--tempDir",
+        tmp_path / "temp",
+        "-s",
+        "SIMILARITY_COSINE",
+    ]
+    itemcf(*command, "-o", tmp_path / "first")
+    flip_bit(next(tmp_path.glob("temp/work/asMatrix/*/*/*.arrow")))
+    assert "computed again" in itemcf(*command, "-o", tmp_path / "second").err
+    assert (tmp_path / "second/part-r-00000").read_text() == (tmp_path / "first/part-r-00000").read_text() != ""
+
+
 @pytest.mark.slow
 def test_damage_that_a_spark_task_finds_is_computed_again(go, store, tmp_path, spark):
     go("--end-phase", 2, "--engine", "spark")

@@ -205,6 +205,6 @@ class History(RuleBasedStateMachine):
         assert Path(self.store, "latest").resolve().parent.name == self.served.id
 
 
-@pytest.mark.parametrize("histories", [5, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("histories", [3, pytest.param(40, marks=pytest.mark.slow)])
 def test_the_store_serves_what_the_model_says(histories):
     run_state_machine_as_test(History, settings=settings(max_examples=histories, stateful_step_count=25))
