@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from itemcf_tasks import ids
 from itemcf_tasks.ratings import reading
-from itemcf_tasks.ratings.columns import names
 from itemcf_tasks.ratings.layout import Layout
 from itemcf_tasks.ratings.sources import Source
 from itemcf_tasks.settings.reading import SideFileSettings
@@ -73,8 +72,7 @@ def _item_position(layout: Layout, settings: SideFileSettings, known_item_ids: p
         items = pc.unique(ids.concat(reading.decoded_ids(table["item"]) for table in tables))
         return int((ids.find(items, known_item_ids) >= 0).sum())
 
-    tiers = names.tiers(layout.names or [], "item", reading.list_wanted("catalog"))
-    tiers = [[position for position in tier if position != layout.positions.get("title")] for tier in tiers]
+    tiers = reading.item_candidates(layout)
     if sum(map(len, tiers)) > 1:
         for tier in filter(None, tiers):
             counts = [count_known(position) for position in tier]

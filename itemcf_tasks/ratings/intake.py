@@ -129,7 +129,7 @@ class Intake:
         if self._settings.window:
             start = partitions.window_start(self._cutoff, self._settings.window, ZoneInfo(self._settings.timezone))
             condition += f" AND {time_column} >= '{(start - _ZONE_MARGIN).date()}'"
-        return f"({condition}) OR {time_column} IS NULL"  # a row without a time is a fault, and must be reported
+        return f"({condition}) OR {time_column} IS NULL"  # A row without a time must be reported as a fault.
 
     def _with_day_order(self, layouts: list[Layout]) -> list[Layout]:
         """Whether 01/02 is in January. Where the samples leave that open, all the dates are looked at."""
@@ -164,6 +164,6 @@ def _day_orders(rows: int, layout: Layout) -> set[bool | None]:
             orders = times.day_orders(pc.unique(dates).to_pylist()) - {None}
             if orders:
                 return orders
-    except Unreadable:  # the reading proper reports this, with its line
+    except Unreadable:  # The main reading will report this, with its line.
         pass
     return set()

@@ -7,6 +7,7 @@ import pyarrow as pa
 from itemcf_tasks import ids
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.ratings.cleaning import Rules
+from itemcf_tasks.ratings.columns import names
 from itemcf_tasks.ratings.columns.wanted import ID_ROLES, Wanted
 from itemcf_tasks.ratings.formats.base import Piece
 from itemcf_tasks.ratings.layout import InputFile, Layout
@@ -38,20 +39,29 @@ def describe_lists(side_files: dict[str, list[Source]], settings: SideFileSettin
     for name, found in side_files.items():
         layouts = {layout.source: layout for layout in list_layouts(name, found, settings)}
         for source in found:
-            how = layouts[source].describe(is_ratings=False) if source in layouts else f"{source.uri} is empty"
+            how = _describe(name, layouts[source]) if source in layouts else f"{source.uri} is empty"
             lines.append(f"{name}: {how}")
     return list(dict.fromkeys(lines))
 
 
+def _describe(name: str, layout: Layout) -> str:
+    how = layout.describe(is_ratings=False)
+    if name == "catalog" and sum(map(len, item_candidates(layout))) > 1:
+        how += "; another column of ids is the item if it suits the ratings better"
+    return how
+
+
+def item_candidates(catalog: Layout) -> list[list[int]]:
+    """The positions of the columns that are named like items, in groups from the surest names to the weakest."""
+    tiers = names.tiers(catalog.names or [], "item", list_wanted("catalog"))
+    return [[position for position in tier if position != catalog.positions.get("title")] for tier in tiers]
+
+
 def read_list(name: str, found: list[Source], settings: SideFileSettings) -> Iterator[dict[str, pa.Array]]:
-    """The columns of the files that a setting names, by role and a chunk at a time."""
+    """The ids in the files that a setting names, by role and a chunk at a time."""
     for layout in list_layouts(name, found, settings):
         for table in read_whole(layout, settings):
-            columns = {role: decoded_ids(table[role]) for role in ID_ROLES if role in SIDE_FILES[name]}
-            if "title" in SIDE_FILES[name]:
-                has_titles = "title" in layout.positions
-                columns["title"] = table["title"].combine_chunks() if has_titles else pa.repeat("", len(table))
-            yield columns
+            yield {role: decoded_ids(table[role]) for role in ID_ROLES if role in SIDE_FILES[name]}
     check_unchanged(found)
 
 

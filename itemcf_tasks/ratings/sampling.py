@@ -63,7 +63,7 @@ class Sampler:
             return False
         try:
             return model.format.also_fits(file, model)
-        except Unreadable:  # it has another format, or its own sample will name the cause
+        except Unreadable:  # It has another format, or its own sample will name the cause.
             return False
 
     def _folders_header(self, file: InputFile) -> list[str] | None:
@@ -176,7 +176,7 @@ def check_alike(layouts: list[Layout], wanted: Wanted) -> None:
         if is_typed_by_file and not layout.has_event_types:
             raise ItemcfError(f"{uri} has no event type, though other inputs do: give it one, as in purchase=FILE")
         _check_both(layouts[0], layout, "times", lambda each: each.is_timed)
-        first = first_of_type.setdefault(layout.source.event_type, layout)  # orders have quantities, but views do not
+        first = first_of_type.setdefault(layout.source.event_type, layout)  # Orders have quantities, but views do not.
         if not wanted.is_lenient:
             _check_both(first, layout, "values", lambda each: "value" in each.positions)
         _check_same_order(first, layout)

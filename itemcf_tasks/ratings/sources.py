@@ -76,7 +76,7 @@ def search(patterns: Sequence[str], engine: Engine | None = None, leave_out: Seq
         raise _nothing_at(", ".join(patterns), passed_over)
     sources = sorted(unique.values(), key=lambda source: (source.uri, source.event_type or ""))
     for source in sources:
-        passed_over.pop(source.uri, None)  # another input has named it outright
+        passed_over.pop(source.uri, None)  # Another input has named it outright.
     return Found(sources, passed_over)
 
 
@@ -190,7 +190,7 @@ def _checksum(path: str, size: int) -> str:
 
 
 def has_changed(source: Source) -> bool:
-    if source.is_table or source.is_hadoop:  # these are read from a copy
+    if source.is_table or source.is_hadoop:  # These are read from a copy.
         return False
     return describe(source.uri).version != source.version or has_grown(source)
 

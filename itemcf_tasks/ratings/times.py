@@ -89,7 +89,7 @@ def parse(column: pa.ChunkedArray, rules: TimeRules) -> Array:
     if rules.format is None:
         if column.type != pa.string():
             return _from_epoch(column)
-        head = column[:1000]  # a failing cast is slow, so it is tried on a few cells first
+        head = column[:1000]  # A failing cast is slow, so it is tried on a few cells first.
         for kind in (pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 head.cast(kind)
@@ -143,7 +143,7 @@ def _by_format(texts: pa.Array, format: str, zone: str) -> Array:
         # Arrow turns 31 February into 3 March, and takes 24 for a year. Python decides those.
         is_sure = pc.and_(pc.greater(pc.day(moments), 3), pc.greater(pc.year(moments), 1900))
         micros = _localise(pc.if_else(is_sure, moments.cast(pa.int64()), None).fill_null(UNREADABLE).to_numpy(), zone)
-    micros = micros.copy()  # Arrow's arrays are read-only
+    micros = micros.copy()  # Arrow's arrays are read-only.
     doubtful = np.flatnonzero(micros == UNREADABLE)
     for row, text in zip(doubtful, texts.take(doubtful).to_pylist(), strict=True):
         with suppress(ValueError, re.error):
@@ -213,7 +213,7 @@ def _date(text: str, day_first: bool | None) -> date:
         if year < 100:
             year += 2000 if year < 69 else 1900
         return date(year, second, first) if day_first else date(year, first, second)
-    if re.fullmatch(r"\d{4}[/.-]\d\d?[/.-]\d\d?", text):  # dateutil would swap a month of 13 with the day
+    if re.fullmatch(r"\d{4}[/.-]\d\d?[/.-]\d\d?", text):  # dateutil would swap a month of 13 with the day.
         return date(*map(int, re.split("[/.-]", text)))
     # A colon that is still here belongs to a clock in a zone that we do not know.
     if not re.search("[a-zA-Z]{3}", text) or len(text) >= 50 or ":" in text:

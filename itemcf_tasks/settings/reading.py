@@ -70,7 +70,9 @@ class ReadingSettings(SideFileSettings):
     def _name_delimiter(cls, mark: str | None) -> str | None:
         if mark is None or mark in DELIMITERS:
             return mark
-        if re.fullmatch(r"\\(t|[0-3][0-7]{2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})", mark):  # as a shell leaves it
+        if re.fullmatch(
+            r"\\(t|[0-3][0-7]{2}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})", mark
+        ):  # A shell leaves an escape as it is.
             mark = mark.encode().decode("unicode_escape")
         if not re.fullmatch(r'[^"\r\n\0]|[^\w\s"\\]{2,4}', mark):
             raise ValueError(f"use one character other than a quote or a line end, or one of {', '.join(DELIMITERS)}")

@@ -51,7 +51,7 @@ def _by_name(guess: Guess, header: list[str]) -> None:
         candidates = [column for column in guess.spare if column.position in positions]
         if role == "event" and role in guess.wanted.optional:
             candidates = _event_columns(guess, candidates)
-        if role == "time":  # such as the day of shipping, beside that of the order
+        if role == "time":  # A mostly empty time, such as that of a cancellation, is not the event's.
             candidates = [column for column in candidates if not column.is_mostly_empty] or candidates
         # A catalogue may have several ids and titles. Its reader chooses the id that the ratings use.
         if len(candidates) > 1 and "title" not in guess.wanted.roles:
@@ -74,7 +74,7 @@ def _event_columns(guess: Guess, named: list[Column]) -> list[Column]:
 
 def _by_position(guess: Guess) -> None:
     """The ids come first, in order. A column of dates, or of words such as view and buy, is no id."""
-    spare = [column for column in guess.spare if column.name != ""]  # pandas gives its index no name
+    spare = [column for column in guess.spare if column.name != ""]  # pandas gives its index no name.
     open_ids = [role for role in (*ID_ROLES, "title") if guess.is_open(role)]
     for column in list(spare):
         if guess.wanted.is_ratings and len(spare) > len(open_ids) and _is_no_id(column, guess.wanted):
@@ -111,7 +111,7 @@ def _could_be_the_time(column: Column, guess: Guess) -> bool:
     if guess.wanted.third_is_value and column.position == _MAHOUTS_VALUE and column.holds_numbers:
         return False
     if guess.wanted.is_lenient and len(column.filled) != len(guess.columns[0].filled):
-        return False  # Mahout's lines may differ in length, but every event needs its time
+        return False  # Mahout's lines may differ in length, but every event needs its time.
     return column.holds_times
 
 
@@ -122,7 +122,7 @@ def _value_by_position(guess: Guess, rest: list[Column]) -> None:
         guess.ask("value", f"the value could be {choices}: choose with --rating-column (and --time-column for a time)")
     elif rest:
         guess.found["value"] = (numeric or rest)[0]
-    elif guess.wanted.is_lenient and len(guess.columns) == _MAHOUTS_VALUE:  # later lines may have one
+    elif guess.wanted.is_lenient and len(guess.columns) == _MAHOUTS_VALUE:  # Later lines may have one.
         guess.found["value"] = Column(_MAHOUTS_VALUE, None, [])
 
 

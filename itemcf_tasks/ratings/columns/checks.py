@@ -8,7 +8,7 @@ from itemcf_tasks.ratings.columns.wanted import FLAGS, ID_ROLES
 
 
 def check_against_contents(guess: Guess) -> None:
-    if guess.wanted.is_lenient and not guess.is_by_name:  # Mahout's lines have a fixed meaning
+    if guess.wanted.is_lenient and not guess.is_by_name:  # Mahout's lines have a fixed meaning.
         return
     _check_ids(guess)
     _check_time(guess)

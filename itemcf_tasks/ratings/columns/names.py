@@ -82,7 +82,7 @@ def is_made_up(header: Sequence[str]) -> bool:
     stems = list(_NUMBERED_STEMS)
     if header and header[0] == "":
         header = header[1:]
-        stems.append("")  # without the index's empty name in front, pandas' 0, 1, 2 could be data
+        stems.append("")  # Without the index's empty name in front, pandas' 0, 1, 2 could be data.
     return any(is_numbered(header, stem, first) for stem in stems for first in (0, 1))
 
 

@@ -43,7 +43,7 @@ class Delimited(text.TextFormat):
         head = text.sample(file)
         if not head.strip(b' \t\r\n,;|"'):
             return Sample(cls(Dialect("comma")), None, 0, [])
-        if wanted.is_ratings and _MAHOUT_LIST.match(head):  # recommendations in Mahout's text, under their names
+        if wanted.is_ratings and _MAHOUT_LIST.match(head):  # These are our recommendations, in Mahout's text.
             return Sample(cls(Dialect("tab")), ["user", "item", "score", "rank"], 4, [])
         reading = sniff(head, wanted, like.dialect if isinstance(like, Delimited) else None)
         format = cls(
@@ -118,7 +118,7 @@ class Delimited(text.TextFormat):
         usable: dict[int, dict[str, str]] = {}  # by the record's number
         for record, fields in chunk.ragged_records():
             if self._is_usable(fields, layout):
-                padded = fields + [""] * (layout.width + 1)  # Mahout's optional value lies beyond the width
+                padded = fields + [""] * (layout.width + 1)  # Mahout's optional value lies beyond the width.
                 usable[record] = {role: padded[position] for role, position in layout.positions.items()}
             elif not (self.is_from_shell and is_shell_decoration(fields)):
                 amount = "few" if len(fields) < layout.width else "many"
@@ -226,7 +226,7 @@ class _Chunk:
                 delimiter=self._dialect.separator,
                 quote_char='"' if self._has_quotes else False,
                 newlines_in_values=self._has_quotes,
-                ignore_empty_lines=False,  # so that rows are numbered as lines are
+                ignore_empty_lines=False,  # Rows must be numbered as lines are.
                 invalid_row_handler=self._set_aside,
             ),
             pa.csv.ConvertOptions(

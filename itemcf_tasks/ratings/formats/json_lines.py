@@ -44,7 +44,7 @@ class JsonLines(text.TextFormat):
         names = list(dict.fromkeys(name for found in objects for name in found))
         value_key = wanted.chosen_name("value")
         if value_key and not column_names.named_for(names, "value", wanted):
-            names.append(value_key)  # only late lines may have it
+            names.append(value_key)  # Perhaps only late lines have it.
         types = [_arrow_type({type(found.get(name)) for found in objects}) for name in names]
         rows = [["" if found.get(name) is None else str(found[name]) for name in names] for found in objects]
         format = cls(
@@ -104,7 +104,7 @@ def _arrow_type(types: set[type]) -> pa.DataType:
 
 def _find_value_key(chunk: bytes) -> str | None:
     """A key that has one of the usual names of a value."""
-    if not pc.match_substring_regex(pa.scalar(chunk), _VALUE_KEY).as_py():  # much faster than Python's search
+    if not pc.match_substring_regex(pa.scalar(chunk), _VALUE_KEY).as_py():  # Arrow searches much faster than Python.
         return None
     return next(re.finditer(_VALUE_KEY, chunk.decode()))["key"]
 
@@ -125,7 +125,7 @@ def _parse_with_arrow(chunk: bytes, layout: Layout, types: dict[str, pa.DataType
     def locate(row: int) -> tuple[int, str]:
         if not lines:
             lines.extend(_numbered_lines(chunk))
-        return lines[min(row, len(lines) - 1)]  # Arrow also takes two objects on one line
+        return lines[min(row, len(lines) - 1)]  # Arrow also takes two objects on one line.
 
     return Raw(table.rename_columns(list(types)), text.count_line_ends(chunk), locate)
 
@@ -162,4 +162,4 @@ def _as_text(cell: Any, role: str) -> str | None:
         return None
     if not isinstance(cell, str):
         raise ValueError(cell)
-    return cell.encode().decode()  # this raises for half of a surrogate pair
+    return cell.encode().decode()  # This raises for half of a surrogate pair.

@@ -63,7 +63,7 @@ def sniff(sample: bytes, wanted: Wanted, like: Dialect | None) -> Reading:
     best = [reading for reading, merit in zip(readings, merits, strict=True) if merit == max(merits)]
     best = [reading for reading in best if reading.dialect == like] or best
     chosen = best[0]
-    if len(wanted.roles) == 1 and chosen.width == 1:  # one id on each line, whatever it holds
+    if len(wanted.roles) == 1 and chosen.width == 1:  # Each line is one id, whatever it holds.
         return _read_as(Dialect("::"), sample, wanted)
     if wanted.is_ratings and not wanted.is_lenient and not chosen.header:
         _check_not_lists(chosen, readings)
@@ -84,7 +84,7 @@ def _delimiters(sample: bytes, wanted: Wanted) -> list[str]:
     if wanted.delimiter:
         return [wanted.delimiter]
     delimiters = [name for name in DELIMITERS if name != "ctrl-a" or b"\x01" in sample]
-    if len(wanted.roles) == 1:  # an id in a list may hold spaces
+    if len(wanted.roles) == 1:  # An id in a list may hold spaces.
         delimiters.remove("spaces")
     return delimiters
 
@@ -132,7 +132,7 @@ def _read_as(dialect: Dialect, sample: bytes, wanted: Wanted) -> Reading:
 
     header_at, roles_named = _named_header(rows, wanted)
     width = _usual_width(rows if header_at is None else rows[header_at + 1 :])
-    if header_at is not None and width > 1 and len(rows[header_at]) == 1:  # a title that happens to name a column
+    if header_at is not None and width > 1 and len(rows[header_at]) == 1:  # It is a title that names a column.
         header_at = None
         roles_named = 0
     if header_at is None:

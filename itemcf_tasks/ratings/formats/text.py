@@ -149,7 +149,7 @@ def _checked(chunk: bytes) -> bytes:
             chunk.decode()
         except UnicodeDecodeError as error:
             bad_byte = error.start
-        if bad_byte < 0:  # joining files leaves a mark at the start of each
+        if bad_byte < 0:  # Joining files leaves a mark at the start of each.
             return chunk.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     if bad_byte >= 0:
         cause = "the file is not UTF-8 text: if it is text, give its --encoding, such as cp1252 or utf-16"
