@@ -222,6 +222,30 @@ def test_each_run_scores_the_one_before(tmp_path):
     assert found["overlap"] == pytest.approx(len(shared) / len(table(store)), abs=1e-5)
 
 
+@pytest.mark.parametrize("split", ["time", "last", "random"])
+def test_only_the_target_event_is_held_out_and_makes_an_item_seen(tmp_path, split):
+    views = [(user, item, "view", JANUARY + item) for user in range(40) for item in range(3)]
+    buys = [(user, user % 3, "buy", JANUARY + DAY + user) for user in range(40)]
+    late_views = [(user, 9, "view", JANUARY + 2 * DAY) for user in range(40)]
+    ratings = write(tmp_path / "shop.csv", views + buys + late_views, "user,item,event,time")
+    if split == "last":
+        with pytest.raises(ItemcfError, match="without a buy event"):
+            evaluate(ratings, split=split, target_event="buy")
+        write(ratings, [(99, 0, "buy", JANUARY), *views, *buys, *late_views], "user,item,event,time")
+    report = evaluate(ratings, split=split, test_share=0.25, target_event="buy", compare=[{}, {}])
+    assert report.users == report.test_rows  # Each has one purchase, of an item that they had viewed.
+    assert report.train_rows == {"time": 150, "last": 121, "random": 200 - report.test_rows}[split]
+    assert report.models["A"].hit_rate.mean == 1
+
+
+def test_the_reorder_baseline_gives_what_each_user_orders_most(tmp_path):
+    orders = [(user, item) for user in range(30) for item in (user, user, user, 100, 100 + user % 2)]
+    train = write(tmp_path / "train.csv", orders, "user,item")
+    test = write(tmp_path / "test.csv", [(user, user) for user in range(30)], "user,item")
+    report = evaluate(train, test=test, k=1, allow_seen=True)
+    assert (report.models["orders most"].ndcg.mean, report.models["popular"].ndcg.mean) == (1, 0)
+
+
 def tastes():
     draw = random.Random(2)
     return [(user, user % 10 * 100 + item) for user in range(300) for item in draw.sample(range(20), 10)]

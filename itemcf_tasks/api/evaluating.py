@@ -18,6 +18,7 @@ from itemcf_tasks.evaluation.events import PARSING, read_events
 from itemcf_tasks.evaluation.judging import Judge
 from itemcf_tasks.evaluation.report import Report
 from itemcf_tasks.evaluation.splits import Method, Split, Splitter
+from itemcf_tasks.evaluation.tuning import search
 from itemcf_tasks.settings import Settings, make_settings
 
 Candidate = str | os.PathLike[str] | Mapping[str, Any]  # a TOML file, or settings
@@ -92,8 +93,6 @@ def tune(
 
     The search sees only validation parts, which are cut from the training part. `folds` is their number.
     """
-    from itemcf_tasks.evaluation.tuning import search  # Optuna takes a while to import.
-
     _check(k, test, is_split_chosen=False)
     with staged(keywords) as stage:
         settings = stage.options.settings

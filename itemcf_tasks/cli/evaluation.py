@@ -33,7 +33,7 @@ def evaluate(parser: Parser, arguments: list[str]) -> None:
 
 
 def tune(parser: Parser, arguments: list[str]) -> None:
-    parser.add_argument("--trials", type=flags.positive, default=40, metavar="N", help="Settings to try. Default: 40.")
+    parser.add_argument("--trials", type=flags.positive, default=40, metavar="N", help="The most to try. Default: 40.")
     parser.add_argument("--output", "-o", "--to", default="tuned.toml", metavar="FILE", help="Default: tuned.toml.")
     parser.add_argument("--overwrite", action="store_true", help="Replace that file if it exists.")
     options = _parse(parser, arguments)

@@ -27,6 +27,13 @@ class Split:
 
 
 @dataclass(frozen=True)
+class SplitBlock:
+    train: Part
+    test: Part
+    trains_on_target: bool
+
+
+@dataclass(frozen=True)
 class ByTime:
     """One cut for everybody, so that nothing is learned from the future."""
 
@@ -143,11 +150,12 @@ class Splitter:
 
     def _apply(self, rule: Rule, events: EventBlocks, folder: str, engine: Engine) -> Split:
         parts = engine.map(partial(_split_block, rule, self.target_event, folder), enumerate(events.blocks))
-        train = replace(events, blocks=[[train_part] for train_part, _ in parts])
-        test = replace(events, blocks=[[test_part] for _, test_part in parts])
-        if not train.rows or not test.rows:
+        train = replace(events, blocks=[[block.train] for block in parts])
+        test = replace(events, blocks=[[block.test] for block in parts])
+        if not test.rows or not any(block.trains_on_target for block in parts):
+            lack = f"without a {self.target_event} event" if self.target_event else "empty"
             raise ItemcfError(
-                f"holding out {rule} leaves a part of the {events.rows:,} rows empty: change --test-share or --split"
+                f"holding out {rule} leaves a part of the {events.rows:,} rows {lack}: change --test-share or --split"
             )
         return Split(train, test, str(rule))
 
@@ -166,11 +174,13 @@ def _time_quantiles(quantiles: list[float], target_event: str | None, block: lis
 
 def _split_block(
     rule: Rule, target_event: str | None, folder: str, numbered_block: tuple[int, list[Part]]
-) -> tuple[Part, Part]:
+) -> SplitBlock:
     number, block = numbered_block
     events = read_block(block)
-    is_train, is_test = rule.masks(events, is_target(events, target_event))
-    return (
-        Part.write(events.filter(is_train), f"{folder}/train-{number:05}.parquet"),
-        Part.write(events.filter(is_test), f"{folder}/test-{number:05}.parquet"),
+    targets = is_target(events, target_event)
+    is_train, is_test = rule.masks(events, targets)
+    return SplitBlock(
+        train=Part.write(events.filter(is_train), f"{folder}/train-{number:05}.parquet"),
+        test=Part.write(events.filter(is_test), f"{folder}/test-{number:05}.parquet"),
+        trains_on_target=bool(targets[is_train].any()),
     )
