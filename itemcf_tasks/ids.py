@@ -115,8 +115,8 @@ def block_of(id_hashes: Array, blocks: int) -> Array:
 
 
 def block_of_one(text: str, blocks: int) -> int:
-    """One user's block, without the cost of an Arrow array."""
+    """One user's block, as `block_of` gives it, in a fraction of the time that arrays would take."""
     encoded = np.frombuffer(text.encode(), np.uint8)
     value = np.empty(1, np.uint64)
     hash_texts(np.array([0, len(encoded)], np.int32), encoded, value)
-    return int(block_of(value, blocks)[0])
+    return (value.item() >> 32) * blocks >> 32

@@ -1,8 +1,8 @@
 """Computes one visitor's list when it is asked for. No step takes time in proportion to the catalogue."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from itemcf_tasks.lookup.requests import Visitor
 from itemcf_tasks.ranking.lists import Room, new_room, rank
 from itemcf_tasks.ranking.ranker import SOURCES, Ranker
 
+T = TypeVar("T")
 
-@dataclass
-class Workbench:
+
+class Workbench(NamedTuple):
     """The arrays with an element for every item, which one request leaves ready for the next."""
 
     room: Room
     row_of: Array
-    is_allowed: Array  # what `room.is_open` is a copy of
 
 
 class Computer:
@@ -34,17 +34,15 @@ class Computer:
         self._event_names = ranker.event_names().to_pylist()
         self._free_benches: list[Workbench] = []  # There are as many as there have been requests at once.
 
-    def list_of(
-        self, visitor: Visitor, count: int, excluded: Array, selection: Selection | None
-    ) -> list[Recommendation]:
+    def list_of(self, visitor: Visitor, count: int, excluded: list[int], selection: Selection) -> list[Recommendation]:
         ranker = self._ranker
         histories = ranker.histories(visitor.block, visitor.entries, range(1))
         rules = _narrowed(self._rules(visitor, histories), excluded, selection)
         # The kernel takes an empty fill to mean that short lists stay short.
-        fill = selection.fill if selection and not rules.has_listed else ranker.fill
+        fill = ranker.fill if rules.has_listed else selection.fill
 
         wanted = ranker.wanted(count, rules, fill)
-        with self.bench(rules) as bench:
+        with self.bench(rules, selection) as bench:
             item_weights = ranker.item_weights(visitor.block.items[visitor.entries.weights != 0], row_of=bench.row_of)
             if not visitor.is_stored:
                 item_weights = item_weights._replace(takes_mean=False)
@@ -52,26 +50,19 @@ class Computer:
         return self._as_answers(visitor, lists)
 
     @contextmanager
-    def bench(self, rules: Rules) -> Iterator[Workbench]:
+    def bench(self, rules: Rules, selection: Selection) -> Iterator[Workbench]:
         """One that no other thread is using. After an error it may be in any state, and is not used again."""
-        bench = self._take_bench(rules)
-        yield bench
+        spares = selection.spares if rules.is_allowed is selection.is_allowed else []
+        is_open = _take(spares, otherwise=rules.is_allowed.copy)
+        bench = _take(self._free_benches, otherwise=lambda: _new_bench(rules))
+        yield Workbench(bench.room._replace(is_open=is_open), bench.row_of)
+        spares.append(is_open)
         self._free_benches.append(bench)
 
     def _rules(self, visitor: Visitor, histories: Histories) -> Rules:
         if visitor.is_stored:
             return self._ranker.rules(visitor.block.ids, histories)
         return self._ranker.business_rules.for_visitor(visitor.block.ids, allow_seen=False)
-
-    def _take_bench(self, rules: Rules) -> Workbench:
-        try:
-            bench = self._free_benches.pop()
-        except IndexError:
-            return Workbench(new_room(rules), np.zeros(len(rules.is_allowed), np.uint32), rules.is_allowed)
-        if bench.is_allowed is not rules.is_allowed:
-            bench.room.is_open[:] = rules.is_allowed
-            bench.is_allowed = rules.is_allowed
-        return bench
 
     def _as_answers(self, visitor: Visitor, lists: Lists) -> list[Recommendation]:
         reasons = self._ranker.reasons(visitor.block, lists)
@@ -94,11 +85,23 @@ class Computer:
         return found
 
 
-def _narrowed(rules: Rules, excluded: Array, selection: Selection | None) -> Rules:
+def _take(free: list[T], otherwise: Callable[[], T]) -> T:
+    try:
+        return free.pop()
+    except IndexError:
+        return otherwise()
+
+
+def _new_bench(rules: Rules) -> Workbench:
+    return Workbench(new_room(rules), row_of=np.zeros(len(rules.is_allowed), np.uint32))
+
+
+def _narrowed(rules: Rules, excluded: list[int], selection: Selection) -> Rules:
     """One user's rules, with those of the request."""
-    if len(excluded):
-        rules = rules._replace(has_filters=True, excluded=_of_one_user(np.append(rules.excluded.items, excluded)))
-    if selection is None:
+    if excluded:
+        all_excluded = np.array(rules.excluded.items.tolist() + excluded, np.uint32)
+        rules = rules._replace(has_filters=True, excluded=_of_one_user(all_excluded))
+    if selection.is_allowed is rules.is_allowed:
         return rules
     if rules.has_listed:
         listed = rules.listed.items

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.errors import ItemcfError
@@ -16,7 +17,6 @@ from itemcf_tasks.lookup.cells import NOT_FOUND, IdFinder, cells_of, id_text
 class Items:
     def __init__(self, item_ids: pa.Array, catalog: Catalog | None) -> None:
         self._ids = item_ids
-        self._has_titles = catalog is not None
         self.titles = catalog.read_titles() if catalog else pa.nulls(len(item_ids), pa.string())
         self.id_at = cells_of(item_ids)
         self.title_at = cells_of(self.titles)
@@ -29,15 +29,20 @@ class Items:
         """Or NOT_FOUND."""
         return self._finder.position(id_text(item))
 
-    def numbers_of(self, items: Iterable[Id], what: str) -> Array:
+    def numbers_of(self, items: Iterable[Id], what: str) -> list[int]:
         """Of those that are known, in the order given. `what` names the argument in an error."""
         if isinstance(items, str | int):
             raise ItemcfError(f"{what} is a list of items, such as [{items!r}]")
-        return np.array([number for number in map(self.number_of, items) if number != NOT_FOUND], np.uint32)
+        return [number for number in map(self.number_of, items) if number != NOT_FOUND]
 
-    def title_of(self, item: Id) -> str | None:
-        """Of an item that is known."""
-        return self.title_at(self.number_of(item)) if self._has_titles else None
+    def numbers_of_column(self, column: pa.Array) -> Array:
+        """(len(column),) int32 for ids that are all known, with NOT_FOUND for a null."""
+        encoded = column.dictionary_encode()
+        # Searching for all the items among the few that occur takes a much smaller table than the other way round.
+        codes = ids.find(self._ids, encoded.dictionary)
+        number_of_code = np.full(len(encoded.dictionary) + 1, NOT_FOUND, np.int32)
+        number_of_code[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+        return number_of_code.take(encoded.indices.fill_null(-1).to_numpy())
 
     def at(self, number: int) -> Item:
         return Item(self.id_at(number), self.title_at(number))

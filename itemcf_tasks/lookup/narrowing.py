@@ -20,22 +20,24 @@ MOST_KEPT = 4096
 class Selection(NamedTuple):
     is_allowed: Array  # (n_items,) by both the run's rules and the request's
     fill: Array  # the allowed ones among the items that fill a short list
+    spares: list[Array]  # copies of `is_allowed` for the kernel to work in, which are not in use
 
 
 class Selections:
     def __init__(self, ranker: Ranker, catalog: Catalog | None) -> None:
         self.attributes = Attributes(catalog) if catalog else None
-        self._everything = Selection(ranker.business_rules.is_allowed, ranker.fill)
-        self._most_kept = min(MOST_KEPT, KEPT_BYTES // sum(array.nbytes for array in self._everything) + 1)
+        self.everything = Selection(ranker.business_rules.is_allowed, ranker.fill, spares=[])
+        largest = 2 * self.everything.is_allowed.nbytes + self.everything.fill.nbytes
+        self._most_kept = min(MOST_KEPT, KEPT_BYTES // largest + 1)
         self._kept: dict[_Key, Selection] = {}  # the oldest first
         self._lock = Lock()
 
     def is_at_hand(self, only: Only | None) -> bool:
         return not only or _key(only) in self._kept
 
-    def select(self, only: Only | None) -> Selection | None:
+    def select(self, only: Only | None) -> Selection:
         if not only:
-            return None
+            return self.everything
         key = _key(only)
         if selection := self._kept.get(key):
             return selection
@@ -49,11 +51,11 @@ class Selections:
     def _work_out(self, conditions: _Key) -> Selection:
         if self.attributes is None:
             raise ItemcfError("`only` names columns of the catalogue, but this run has no catalogue")
-        is_allowed = self._everything.is_allowed.copy()
+        is_allowed = self.everything.is_allowed.copy()
         for column, values in conditions:
             is_allowed &= self.attributes.matching(column, values)
-        fill = self._everything.fill
-        return Selection(is_allowed, fill[is_allowed[fill]])
+        fill = self.everything.fill
+        return Selection(is_allowed, fill[is_allowed[fill]], spares=[])
 
 
 def _key(only: Only) -> _Key:

@@ -27,15 +27,15 @@ def with_basket(user_id: pa.Array, items: Array) -> Visitor:
     return Visitor(block, EntryWeights(ones), is_stored=False)
 
 
-def with_recent(visitor: Visitor, recent: Array, ranker: Ranker) -> Visitor:
+def with_recent(visitor: Visitor, recent: list[int], ranker: Ranker) -> Visitor:
     """The visitor after they have had these items too, the oldest first."""
     old = visitor.block
     events = ranker.rule.scoring.events
     # A run of format 1 has stored its weights, but not how they came from the values.
     old_values = visitor.entries.weights if ranker.model.weights.is_of_format_1 else old.values
-    items = np.union1d(old.items, recent).astype(np.uint32)
-    old_entries = np.searchsorted(items, old.items)
-    new_entries = np.searchsorted(items, recent)
+    items = np.array(sorted({*old.items.tolist(), *recent}), np.uint32)
+    old_entries = items.searchsorted(old.items)
+    new_entries = items.searchsorted(np.array(recent, np.uint32))
 
     def merged(old_column: Array, default: float, dtype: type, new: Array | float) -> Array:
         column: Array = np.zeros(len(items), dtype)

@@ -29,7 +29,7 @@ from itemcf_tasks.store import files, tables
 # How many files of each kind stay open. A local one is only mapped, and so costs nothing to keep.
 KEPT_LOCAL_FILES = 1024
 KEPT_REMOTE_FILES = 16
-KEPT_ROW_GROUPS = 512  # of the published lists; about 1.5 MB each
+KEPT_ROW_GROUPS = 512  # of the published lists; about 1 MB each
 _NOBODY = pa.array([""])
 
 
@@ -73,17 +73,17 @@ class Run:
         """
         _check_count(count)
         recent_items = self._items.numbers_of(recent, "recent")
-        excluded = np.concatenate([recent_items, self._items.numbers_of(exclude, "exclude")])
+        excluded = recent_items + self._items.numbers_of(exclude, "exclude")
         selection = self._selections.select(only)
         place = self._users.find(user)
-        is_as_stored = not len(excluded) and selection is None and (count or 0) <= self._model.count
+        is_as_stored = not excluded and not only and (count or 0) <= self._model.count
         if place.is_known and is_as_stored:
             return Answers(Recommendation, self._stored.list_of(place, count))
         serves_everyone = self._model.preferences.listed_users_found is None
-        if not place.is_known and (self._model.only_seen or not (serves_everyone or len(recent_items))):
+        if not place.is_known and (self._model.only_seen or not (serves_everyone or recent_items)):
             return Answers(Recommendation)
         visitor = self._users.visitor(place)
-        if len(recent_items):
+        if recent_items:
             visitor = with_recent(visitor, recent_items, self._ranker)
         found = self._computer.list_of(visitor, count or self._model.count, excluded, selection)
         return Answers(Recommendation, found[:count])
@@ -93,7 +93,8 @@ class Run:
     ) -> Answers[Recommendation]:
         """For a visitor who has just these items. Unknown items are ignored."""
         _check_count(count)
-        visitor = with_basket(_NOBODY, np.unique(self._items.numbers_of(items, "a basket")))
+        numbers = self._items.numbers_of(items, "a basket")
+        visitor = with_basket(_NOBODY, np.array(sorted(set(numbers)), np.uint32))
         excluded = self._items.numbers_of(exclude, "exclude")
         found = self._computer.list_of(visitor, count or self._model.count, excluded, self._selections.select(only))
         return Answers(Recommendation, found[:count])
@@ -111,10 +112,13 @@ class Run:
         indptr, columns, values = self._similarities.rows(np.array([number]))
         row = Csr(indptr[:2], columns, values)
         if not self._model.weights.is_of_format_1:  # Those runs were published with all their neighbours.
-            with self._computer.bench(self._ranker.business_rules.for_anyone(1, allow_seen=True)) as bench:
+            rules = self._ranker.business_rules.for_anyone(1, allow_seen=True)
+            with self._computer.bench(rules, self._selections.everything) as bench:
                 row = allowed_neighbours(row, self._ranker.business_rules, bench.room)
-        is_kept = ~np.isin(row.columns, excluded, kind="sort")
-        if selection:
+        is_kept = np.ones(len(row.columns), bool)
+        if excluded:
+            is_kept &= ~np.isin(row.columns, excluded, kind="sort")
+        if only:
             is_kept &= selection.is_allowed[row.columns]
         kept = zip(row.columns[is_kept][:count].tolist(), row.values[is_kept].tolist(), strict=False)
         neighbours = [

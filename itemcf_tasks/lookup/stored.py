@@ -16,32 +16,35 @@ from itemcf_tasks.store import files
 
 
 class RowGroup:
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, table: pa.Table, items: Items) -> None:
+        self._items = items
         starts = np.flatnonzero(table["rank"].to_numpy() == 1)
         self._users = IdFinder(table["user"].combine_chunks().take(starts))
         self._starts = np.append(starts, len(table)).data
-        self._item_at = cells_of(table["item"].combine_chunks())
+        numbers = items.numbers_of_column(pa.concat_arrays(table["item"].chunks + table["because"].chunks))
+        self._numbers = numbers[: len(table)].data
+        self._reasons = numbers[len(table) :].data
         self._score_at = cells_of(table["score"].combine_chunks())
-        self._because_at = cells_of(table["because"].combine_chunks())
         self._source_at = cells_of(table["source"].combine_chunks().dictionary_encode())
         has_events = "because_event" in table.column_names
         self._event_at = cells_of(table["because_event"].combine_chunks()) if has_events else lambda row: None
 
-    def list_of(self, user: str, count: int | None, items: Items) -> list[Recommendation]:
+    def list_of(self, user: str, count: int | None) -> list[Recommendation]:
         position = self._users.position(user)
         if position == NOT_FOUND:
             return []
         rows = range(self._starts[position], self._starts[position + 1])
         found = []
         for rank, row in enumerate(rows[:count], 1):
-            item = self._item_at(row)
+            number = self._numbers[row]
+            reason = self._reasons[row]
             found.append(
                 Recommendation(
-                    item=item,
-                    title=items.title_of(item),
+                    item=self._items.id_at(number),
+                    title=self._items.title_at(number),
                     score=self._score_at(row),
                     rank=rank,
-                    because=self._because_at(row),
+                    because=None if reason == NOT_FOUND else self._items.id_at(reason),
                     source=self._source_at(row),
                     because_event=self._event_at(row),
                 )
@@ -64,8 +67,8 @@ class StoredLists:
     def list_of(self, user: Place, count: int | None) -> list[Recommendation]:
         part = bisect_right(self._first_users, (user.block, user.row)) - 1
         number = (user.row - self._lists.slices[part].start) // self._lists.users_per_row_group
-        return self._row_group(part, number).list_of(user.id, count, self._items)
+        return self._row_group(part, number).list_of(user.id, count)
 
     def _read_row_group(self, part: int, number: int) -> RowGroup:
         with files.open_file(self._lists.parts[part]) as file:
-            return RowGroup(pq.ParquetFile(file).read_row_group(number, use_threads=False))
+            return RowGroup(pq.ParquetFile(file).read_row_group(number, use_threads=False), self._items)

@@ -83,13 +83,13 @@ def rank(
 
 
 def _new_scratch(histories: Histories, room: Room, wanted: Wanted, takes_mean: bool) -> Scratch:
-    lengths = np.diff(histories.indptr)
-    most_terms = int(lengths.sum()) + len(lengths)
+    entries = int(histories.indptr[-1] - histories.indptr[0])
+    most_terms = entries + len(histories.indptr) - 1
     return Scratch(
         **room._asdict(),
         terms=Terms(np.zeros(most_terms, np.int64), np.zeros(most_terms, np.int64), np.empty(most_terms)),
         unit_factors=np.ones(most_terms if takes_mean else 0),
-        banned=np.empty(lengths.max(initial=0) + 1, np.uint32),
+        banned=np.empty(entries + 1, np.uint32),
         keys=new_key_buffer(wanted.batch),
         largest_shares=np.empty(wanted.length),
     )
