@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from itemcf_tasks.errors import ItemcfError
+from itemcf_tasks.errors import DamagedFileError, ItemcfError
 from itemcf_tasks.explorer.problems import Problem, Unreadable
 from itemcf_tasks.explorer.rendering import render, render_alone
 
@@ -34,7 +34,8 @@ def _on_problem(request: Request, problem: Problem) -> Response:
 
 def _on_unreadable(request: Request, error: Exception) -> Response:
     log.warning("Could not answer %s", request.url.path, exc_info=error)
-    return _on_problem(request, Unreadable("These results cannot be read", str(error)))
+    heading = "This run is damaged" if isinstance(error, DamagedFileError) else "These results cannot be read"
+    return _on_problem(request, Unreadable(heading, str(error)))
 
 
 async def _on_bad_parameter(request: Request, error: RequestValidationError) -> Response:

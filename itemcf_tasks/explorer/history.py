@@ -116,8 +116,9 @@ def charts(course: Course) -> list[Chart]:
     def chart(title: str, about: str, values: dict[date, float], written: Callable[[float], str]) -> Chart:
         return draw(title, about, values, written, first=min(by_day), last=max(by_day))
 
-    def each(figure: Callable[[Summary], float]) -> dict[date, float]:
-        return {day: figure(summary) for day, summary in by_day.items()}
+    def each(figure: Callable[[Summary], float | None]) -> dict[date, float]:
+        values = {day: figure(summary) for day, summary in by_day.items()}
+        return {day: value for day, value in values.items() if value is not None}
 
     # The whole axis of run times has one unit.
     is_long = max(summary.seconds for summary in by_day.values()) >= 120
@@ -130,6 +131,15 @@ def charts(course: Course) -> list[Chart]:
         chart("Users", "With ratings before the cut-off", each(lambda run: run.users), numbers.count),
         chart("Ratings", "One for each pair of user and item", each(lambda run: run.ratings), numbers.count),
         chart("Coverage", "Items that are on someone's list", each(lambda run: run.coverage), numbers.percent),
+        chart(
+            "Personal", "Entries that come from the user's own items", each(lambda run: run.personal), numbers.percent
+        ),
+        chart(
+            "Concentration",
+            "The Gini index of the items in the lists",
+            each(lambda run: run.concentration),
+            numbers.score,
+        ),
         chart("Run time", "The jobs' own time, added up", run_times, lambda value: f"{numbers.score(value)} {unit}"),
         chart("Overlap", "Top tens shared with the previous date's", overlap, numbers.percent),
         chart("Next-day accuracy", "nDCG@10 on the events up to the next date", accuracy, numbers.score),

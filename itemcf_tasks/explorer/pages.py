@@ -15,6 +15,7 @@ from itemcf_tasks.explorer.recommender import Recommender, no_such_run
 from itemcf_tasks.explorer.rendering import ASSETS, Page, Site, render
 from itemcf_tasks.lookup import Contribution, Item, Recommendation, Run
 from itemcf_tasks.store.ledger import Entry
+from itemcf_tasks.store.outputs import JobRecord
 
 router = APIRouter()
 MATCHES = 100
@@ -46,25 +47,29 @@ def dag_run(site: Here, id: str) -> Response:
 
 
 @router.get("/run")
-def run(site: Here) -> Response:
+def one_run(site: Here) -> Response:
     recommender = site.recommender
-    output = recommender.open().output
+    run = recommender.open()
+    published = run.published
     dated = _dated(recommender, recommender.in_view())
     return render(
         "run",
         site,
-        published=output.artifact,
+        published=published,
         summary=dated.summary,
-        jobs=output.artifact.jobs | {"publish": output.manifest.record.model_copy(update={"counters": {}})},
-        rows=report.row_counts(output.artifact),
-        rejected=report.rejected_rows(output.artifact),
+        jobs=published.jobs | {"publish": JobRecord(seconds=run.output.manifest.seconds, counters={})},
+        scoring=published.lists.model.preferences.scoring,
+        scoring_numbers=report.scoring_numbers(published.calibration) if published.calibration else [],
+        most_recommended=report.most_recommended(run),
+        rows=report.row_counts(published),
+        rejected=report.rejected_rows(published),
         backtest=history.looking_back(recommender, dated),
-        settings=report.settings(output.artifact),
+        settings=report.settings(published),
     )
 
 
 @router.get("/history")
-def runs(site: Here, page: PageNumber = 1) -> Response:
+def all_runs(site: Here, page: PageNumber = 1) -> Response:
     recommender = site.recommender
     course = history.course(recommender)
     shown = Page.of(recommender.runs[::-1], page, size=50)
@@ -128,6 +133,7 @@ def user(site: Here, id: str = "", page: PageNumber = 1, seen: PageNumber = 1) -
         is_known=run.has_user(id),
         listed=listed,
         explained=[_explain(run, id, recommendation) for recommendation in listed.rows],
+        keeps_ratings=run.output.manifest.format > 1,
         seen=Page.of(run.history(id), seen, size=25),
         takes_mean=run.takes_mean,
     )
@@ -144,6 +150,7 @@ def item(site: Here, id: str, page: PageNumber = 1) -> Response:
         "item",
         site,
         item=found,
+        attributes=run.attributes(found.item),
         neighbours=Page.of(neighbours, page, size=25),
         best=max((abs(neighbour.score) for neighbour in neighbours), default=0),
     )
@@ -193,6 +200,5 @@ def _natural_other(recommender: Recommender, own: Entry) -> Entry:
 
 
 def _explain(run: Run, user: str, recommendation: Recommendation) -> Explained:
-    if recommendation.because is None:
-        return Explained(recommendation, reason=None, contributions=[])
-    return Explained(recommendation, run.item(recommendation.because), run.explain(user, recommendation.item))
+    reason = None if recommendation.because is None else run.item(recommendation.because)
+    return Explained(recommendation, reason, contributions=run.explain(user, recommendation.item))

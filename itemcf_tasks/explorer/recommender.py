@@ -35,10 +35,6 @@ class Recommender:
         return ledger.served(self.entries)
 
     @cached_property
-    def trusted(self) -> list[Entry]:
-        return ledger.trusted(self.entries)
-
-    @cached_property
     def entry(self) -> Entry | None:
         """The run in view. Several DAG runs can share a run, and each has an entry with its own id and date."""
         if not self.pinned:
@@ -47,12 +43,12 @@ class Recommender:
         return own if own and own.run == self.pinned else self.find(self.pinned)
 
     def one_for_each_date(self) -> list[Entry]:
-        """The last trusted run of each date, the oldest first."""
-        last_of_day = {entry.day: entry for entry in self.trusted}
-        return [last_of_day[day] for day in sorted(last_of_day)]
+        """The run that stands for each date, the oldest first. A date whose runs were all rolled back has none."""
+        by_day = ledger.results_by_day(self.entries)
+        return [by_day[day] for day in sorted(by_day) if by_day[day].run in self._trusted_runs]
 
     def find(self, run_id: str) -> Entry | None:
-        return next((entry for entry in self.runs if entry.run == run_id), None)
+        return self._runs_by_id.get(run_id)
 
     def made_by(self, dag_run: str) -> Entry | None:
         """A cleared DAG run keeps its id, so the last of its entries counts."""
@@ -66,29 +62,32 @@ class Recommender:
 
     @cached_property
     def _outcomes(self) -> list[Entry]:
-        """The entries that runs made, without those of commands such as a rollback."""
-        return [entry for entry in self.entries if entry.status in ("published", "trial", "held")]
+        """The entries that say how a DAG run ended. A rollback's entry only repeats the label of its target."""
+        return [entry for entry in self.entries if entry.status != "rollback"]
 
     def status(self, entry: Entry) -> Status:
+        """What has become of the entry's run. A run that was a trial for one DAG run may be published by another."""
         if self.served and self.served.run == entry.run:
             return "served"
-        if entry.status == "trial":
+        outcome = self._runs_by_id[entry.run].status
+        if outcome == "trial":
             return "trial"
-        if entry.status == "held":
+        if outcome == "held":
             return "held back"
-        if entry.status == "withdrawn":
+        if outcome == "withdrawn":
             return "withdrawn"
-        return "published" if entry in self.trusted else "rolled back"
+        return "published" if entry.run in self._trusted_runs else "rolled back"
+
+    @cached_property
+    def _runs_by_id(self) -> dict[str, Entry]:
+        return {entry.run: entry for entry in self.runs}
+
+    @cached_property
+    def _trusted_runs(self) -> set[str]:
+        return {entry.run for entry in ledger.trusted(self.entries)}
 
     def why_not_served(self, entry: Entry) -> str | None:
-        if self.status(entry) == "served":
-            return None
-        if self.status(entry) == "rolled back":
-            return "it was rolled back"
-        if entry.status == "trial":
-            return "it is a trial. To serve it, run it again with `publish` ticked"
-        if entry.status == "held":
-            return f"{entry.reason}. To publish it anyway, run it again with `force`"
+        """Words to follow "because", or None for the served run."""
         return publishing.cause_of_not_serving(self.entries, entry.run)
 
     def folder(self, entry: Entry) -> str:

@@ -7,7 +7,9 @@ from itertools import islice
 from typing import Any
 
 from itemcf_tasks.artifacts.run import PublishedRun
+from itemcf_tasks.artifacts.scoring import Calibration
 from itemcf_tasks.explorer.summaries import default_settings
+from itemcf_tasks.lookup import Item, Run
 from itemcf_tasks.settings import Settings
 from itemcf_tasks.store import files
 
@@ -32,9 +34,8 @@ class RowCounts:
 def settings(run: PublishedRun) -> list[Setting]:
     # Any other profile is itself a change, while the settings that follow from it are not.
     defaults = default_settings(run.settings["profile"]) | {"profile": "default"}
-    descriptions = {name: field.description for name, field in Settings.model_fields.items()}
     return [
-        Setting(name, value, descriptions.get(name), is_changed=name in defaults and value != defaults[name])
+        Setting(name, value, _description(name), is_changed=name in defaults and value != defaults[name])
         for name, value in run.settings.items()
     ]
 
@@ -59,3 +60,22 @@ def rejected_rows(run: PublishedRun, count: int = 50) -> list[dict[str, str]]:
         start = file.read(csv.field_size_limit())
     rows = csv.DictReader(io.StringIO(start.decode(errors="replace"), newline=""), restval="")
     return list(islice(rows, count))
+
+
+def most_recommended(run: Run) -> list[tuple[Item | None, float]]:
+    """The items that are on the most lists, each with the share of the lists that hold it."""
+    item_ids = run.published.index.ids()
+    return [(run.item(item_ids[top.item].as_py()), top.share) for top in run.published.lists.most_recommended]
+
+
+def scoring_numbers(calibration: Calibration) -> list[Setting]:
+    """The numbers that the run scores with. Those that calibration chose count as changed."""
+    return [
+        Setting(name, value, _description(name), is_changed=name in calibration.changes)
+        for name, value in calibration.values.as_numbers().items()
+    ]
+
+
+def _description(setting: str) -> str | None:
+    field = Settings.model_fields.get(setting)
+    return field.description if field else None

@@ -7,6 +7,7 @@ from typing import Any
 
 from itemcf_tasks.artifacts.opening import read_run
 from itemcf_tasks.artifacts.run import Backtest, PublishedRun
+from itemcf_tasks.artifacts.scoring import Calibration
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.settings import OPERATIONAL, make_settings
 
@@ -21,6 +22,8 @@ class Summary:
     users_served: int
     coverage: float  # the share of the items that are on someone's list
     personal: float  # the share of the recommendations that come from the user's own items
+    concentration: float | None  # Runs of release 0.1 have none.
+    calibration: Calibration | None
     seconds: float
     backtest: Backtest | None
     settings: dict[str, Any]  # with the input, and with defaults for the jobs that did not run
@@ -39,7 +42,7 @@ def read(folder: str) -> Summary | None:
     """The summary of the run in this folder, or None if its manifest is damaged or retention has just removed it."""
     try:
         return _read(folder)
-    except (ItemcfError, OSError, ValueError):
+    except (ItemcfError, OSError):
         return None
 
 
@@ -61,6 +64,8 @@ def _read(folder: str) -> Summary:
         users_served=lists.users_served,
         coverage=lists.items_recommended / max(run.index.size, 1),
         personal=(lists.size - lists.trending) / max(lists.size, 1),
+        concentration=lists.concentration,
+        calibration=run.calibration,
         seconds=output.manifest.seconds + sum(job.seconds for job in run.jobs.values()),
         backtest=run.backtest,
         settings=_all_settings(run),

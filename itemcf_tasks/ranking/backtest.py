@@ -44,10 +44,17 @@ def _accuracy(earlier: Recommendations, cutoff: int, users: Preferences) -> dict
     block, _ = users.read_block(0)
     if not len(block.times):
         return {}
-    new_entries = np.flatnonzero((block.times >= cutoff) & (block.values > 0))
+    is_new = (block.times >= cutoff) & (block.values > 0)
+    # The lists are judged on what they were made to predict, even if the later run has another target.
+    meaning = users.scoring.events.model_copy(update={"target": earlier.model.preferences.scoring.events.target})
+    if meaning.target in meaning.types:
+        is_new &= meaning.is_target(block)
+    new_entries = np.flatnonzero(is_new)
     user_ids = block.ids.take(np.searchsorted(block.indptr, new_entries, "right") - 1)
     item_ids = users.index.ids().take(block.items[new_entries])
-    truth = metrics.relevant(earlier.model, user_ids, item_ids, earlier.model.allow_seen)
+    truth = metrics.relevant(
+        earlier.model, user_ids, item_ids, allow_seen=earlier.model.allow_seen or earlier.model.only_seen
+    )
     if not len(truth.users):
         return {}
     is_hit = metrics.hits(_parts_for_first_block(earlier, len(users.blocks)), truth, K)

@@ -56,6 +56,7 @@ def is_in(keys: Array, sorted_keys: Array) -> Array:
 def relevant(model: Model, users: pa.Array, items: pa.Array, allow_seen: bool) -> Truth:
     """Of some later events, those of users whom the model knew, for items that they did not have."""
     paths = model.preferences.blocks
+    meaning = model.preferences.scoring.events
     block_of_event = ids.block_of(ids.hashes(users), len(paths))
     item_numbers = ids.find(items, model.index.ids())
     is_relevant = np.zeros(len(users), bool)
@@ -68,6 +69,8 @@ def relevant(model: Model, users: pa.Array, items: pa.Array, allow_seen: bool) -
         known_rows = _sorted_unique(rows)
         indptr, entries = select_rows(block.indptr, known_rows)
         seen = pair_keys(np.repeat(known_rows, np.diff(indptr)), block.items[entries])
+        if meaning.target:  # Only the target event makes an item seen.
+            seen = seen[meaning.is_target(block)[entries]]
         is_relevant[events] = allow_seen | ~is_in(pair_keys(rows, item_numbers[events]), seen)
     return Truth.of(users.filter(is_relevant), items.filter(is_relevant))
 

@@ -214,10 +214,18 @@ def choose(store: str, as_of: date | None = None, run: str | None = None) -> Ent
 
 
 def _result_of_day(store: str, entries: list[Entry], day: date) -> Entry:
-    of_day = [entry for entry in published(entries) if entry.day == day]
-    if not of_day:
+    result = results_by_day(entries).get(day)
+    if not result:
         raise ItemcfError(f"no run is published for {day}: `itemcf runs {store}` lists the dates")
+    return result
+
+
+def results_by_day(entries: list[Entry]) -> dict[date, Entry]:
+    """The published run that stands for each date."""
     trusted_entries = set(trusted(entries))
     current = served(entries)
     # A run without a date has seen events of the day itself, so it stands for the day only if no dated run does.
-    return max(of_day, key=lambda entry: (entry in trusted_entries, entry.is_dated, entry == current, entry.rank))
+    best_last = sorted(
+        published(entries), key=lambda entry: (entry in trusted_entries, entry.is_dated, entry == current, entry.rank)
+    )
+    return {entry.day: entry for entry in best_last}

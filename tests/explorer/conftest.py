@@ -30,11 +30,14 @@ store = "empty"
 [recommenders.tried]
 store = "tried"
 timezone = "Pacific/Auckland"
+[recommenders.typed]
+store = "typed"
 [recommenders.earlier]
 store = "format-1/store"
 """
 PASSWORDS = {name: os.urandom(12).hex() for name in ("admin", "shopkeeper", "outsider")}
 JWT_SECRET = os.urandom(64).hex()
+PATIENCE = 90_000  # in milliseconds. On a busy machine, Airflow's own page is slow to load.
 
 
 @pytest.fixture(scope="package")
@@ -44,6 +47,7 @@ def folder(tmp_path_factory):
     stores.make_shop(folder)
     stores.make_big(folder)
     stores.make_tried(folder)
+    stores.make_typed(folder)
     unpack(ARCHIVES[0], folder / "format-1")
     (folder / "itemcf.toml").write_text(CONFIG)
     return folder
@@ -66,7 +70,7 @@ def airflow(folder):
     }
     with Stack(home, folder / "itemcf.toml", port, env) as stack:
         stack.start_airflow()
-        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 6, "the DAGs to be parsed")
+        stack.wait_until(lambda: len(stack.query("SELECT dag_id FROM dag")) == 7, "the DAGs to be parsed")
         yield url
 
 
@@ -94,7 +98,7 @@ def admin(client):
 def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert program, "these tests need Chromium on PATH"
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
@@ -110,6 +114,7 @@ def sign_in(page, user):
 def browser(chromium, airflow):
     """Signed in as the administrator, on a system whose theme is light."""
     context = chromium.new_context(viewport={"width": 1440, "height": 900}, color_scheme="light", locale="en-US")
+    context.set_default_timeout(PATIENCE)
     page = context.new_page()
     page.goto(f"{airflow}/")
     sign_in(page, "admin")
@@ -122,6 +127,7 @@ def browser(chromium, airflow):
 def visitor(chromium):
     """A tab of a browser that has not signed in."""
     with chromium.new_context(color_scheme="light", locale="en-US") as context:
+        context.set_default_timeout(PATIENCE)
         yield context.new_page()
 
 

@@ -1,6 +1,7 @@
 """The stores that the explorer's tests look into."""
 
 import csv
+import random
 import shutil
 from datetime import date, timedelta
 
@@ -10,6 +11,7 @@ from tests.support import DAY, JANUARY, itemcf, random_events
 HTML = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
 ODD_USER, ODD_ITEM = "../a/b?c=d&e#f %2F+é", "x/../y?<i>z</i>&run=0"
 BIG = 2**63 - 100  # a double cannot tell this id from its neighbours
+TYPED_USERS = 700  # enough to calibrate on
 
 
 def write_csv(path, header, rows):
@@ -39,16 +41,37 @@ def make_big(folder):
     itemcf("run", write_csv(folder / "big.csv", "user item rating", rows), "--output", folder / "big")
 
 
+def typed_events():
+    """Views in ten groups of users, each with its own items. A third of the views end in a purchase a day later."""
+    draw = random.Random(0)
+    for user in range(TYPED_USERS):
+        for item in draw.sample(range(20), 9):
+            time = JANUARY + draw.randrange(9 * DAY)
+            yield user, user % 10 * 100 + item, "view", time
+            if draw.random() < 1 / 3:
+                yield user, user % 10 * 100 + item, "purchase", time + DAY
+
+
+def make_typed(folder):
+    """Event types with a target, enough users to calibrate on, and a catalogue with attributes."""
+    events = list(typed_events())
+    items = [(item, f"Thing {item}", f"Brand {item // 100}", HTML) for item in sorted({row[1] for row in events})]
+    catalog = write_csv(folder / "things.csv", "item title brand note", items)
+    log = write_csv(folder / "typed.csv", "user item event time", events)
+    itemcf("run", log, "--output", folder / "typed", "--catalog", catalog, "--target-event", "purchase")
+
+
 def make_tried(folder):
-    """By date: a damaged run, the served one, one that was rolled back, and two trials.
+    """By date: a withdrawn run, a damaged one, the served one, one that was rolled back, and two trials.
 
     Two DAG runs, `first` and `second`, share the served run.
     """
     store = folder / "tried"
     flags = [folder / "shop.csv", "--output", store, "--timezone", "Pacific/Auckland"]
-    for day in (6, 7, 8):
+    for day in (5, 6, 7, 8):
         itemcf("run", *flags, "--as-of", f"2026-01-{day:02}")
     itemcf("rollback", store)
+    itemcf("withdraw", store, tried(folder, 5).run)
     itemcf("run", *flags, "--as-of", "2026-01-09", "--trial", "--min-rating", 4)
     itemcf("run", *flags, "--as-of", "2026-01-10", "--trial", "--num-recommendations", 4)
 

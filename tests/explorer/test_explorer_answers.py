@@ -1,14 +1,16 @@
 import html
 import re
+from collections import Counter
 from dataclasses import asdict
 from zoneinfo import ZoneInfo
 
+import pyarrow.parquet as pq
 import pytest
 
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.store import ledger
-from tests.explorer.stores import BIG, HTML, ODD_ITEM, ODD_USER, tried
-from tests.support import itemcf
+from tests.explorer.stores import BIG, HTML, ODD_ITEM, ODD_USER, TYPED_USERS, tried
+from tests.support import itemcf, random_events
 
 pytestmark = pytest.mark.slow
 
@@ -57,7 +59,7 @@ def test_a_held_back_run_says_why_and_its_links_stay_with_it(admin, folder):
 def test_charts_show_published_dates_and_credit_accuracy_to_the_lists_date(admin):
     page = admin.get("/dags/shop/history").text
     days = [re.findall(r"<title>2026-01-(\d\d):", figure) for figure in page.split("<figure>")[1:]]
-    assert days == [["07", "08", "09"]] * 4 + [["08", "09"], ["07", "08"]]
+    assert days == [["07", "08", "09"]] * 6 + [["08", "09"], ["07", "08"]]
     assert "held back" in page
 
 
@@ -128,13 +130,17 @@ def test_the_history_tells_runs_apart(admin, folder):
     assert rows[2].startswith("08 rolled back ")
     assert rows[3].startswith("07 served ")
     assert "=" not in rows[3]
+    assert rows[5].startswith("05 withdrawn ")
 
 
 def test_a_run_that_is_not_served_says_why(admin, folder):
-    for day, words in ((8, "roll"), (9, "trial")):
+    for day, words in ((5, "it was withdrawn"), (8, "it was rolled back"), (9, "it is a trial")):
         page = text(admin.get("/dags/tried/run", params={"run": tried(folder, day).run}))
-        assert words in page.split("Not served:")[1].split(" Ratings ")[0]
-    assert "Not served" not in text(admin.get("/dags/tried/run"))
+        assert f"is not served, because {words}" in page
+    assert "has a newer cut-off" in text(
+        admin.get("/dags/shop/run", params={"run": ledger.read(str(folder / "shop"))[0].run})
+    )
+    assert "not served" not in text(admin.get("/dags/tried/run"))
 
 
 @pytest.mark.parametrize("dag_run", ["first", "second"])
@@ -150,3 +156,50 @@ def test_times_are_in_the_configured_zone(admin, folder):
     local_dates = [str(time.astimezone(ZoneInfo("Pacific/Auckland")).date()) for time in times]
     assert local_dates != [str(time.date()) for time in times]
     assert re.findall(r">(2026-01-\d\d)</td>", admin.get("/dags/tried/user?id=u1").text) == local_dates
+
+
+def test_a_run_shows_its_calibration_and_what_its_lists_hold(admin, folder):
+    run = Store(folder / "typed").run()
+    page = text(admin.get("/dags/typed/run"))
+    evidence = run.published.calibration.evidence
+    assert f"This run {evidence.ndcg:.3g} The defaults {evidence.default_ndcg:.3g}" in page
+    assert f"Trending items {evidence.trending_ndcg:.3g}" in page
+    assert f"Concentration {run.published.lists.concentration:.3g}" in page
+    assert "purchase target" in page
+
+    rows = pq.read_table(folder / "typed/latest/recommendations").to_pylist()
+    personal = sum(row["source"] != "trending" for row in rows) / len(rows)
+    assert f"Personal {100 * personal:.3g}%" in page
+    lists_with_item = Counter(row["item"] for row in rows)
+    item, share = re.search(r"Share of lists Thing (\d+) ([\d.]+)%", page).groups()
+    assert lists_with_item[int(item)] == max(lists_with_item.values())
+    assert share == f"{100 * lists_with_item[int(item)] / TYPED_USERS:.3g}"
+
+
+def test_event_types_and_attributes_are_shown(admin, folder):
+    run = Store(folder / "typed").run()
+    user = next(
+        user
+        for user in range(TYPED_USERS)
+        if {found.source for found in run.recommend(user)} >= {"own", "similar"}
+        and {seen.event for seen in run.history(user)} == {"view", "purchase"}
+    )
+    page = text(admin.get("/dags/typed/user", params={"id": user}))
+    for seen in run.history(user):
+        assert f"{seen.title} {seen.event} " in page
+    own = next(found for found in run.recommend(user) if found.source == "own")
+    assert f"{own.title} because the user has had it (view)" in page
+    similar = next(found for found in run.recommend(user) if found.source == "similar")
+    assert f"{similar.title} because of Thing {similar.because} ({similar.because_event})" in page
+    assert f"brand Brand 1 note {HTML}" in text(admin.get("/dags/typed/item?id=101"))
+
+
+def test_a_rating_under_the_minimum_is_shown_as_given(admin, folder):
+    trial = tried(folder, 9)  # It has a min_rating of 4.
+    events = sorted(random_events(), key=lambda event: event[3])
+    given = {item: value for user, item, value, time in events if user == 1 and time < trial.cutoff.timestamp()}
+    page = text(admin.get("/dags/tried/user", params={"id": "u1", "run": trial.run}))
+    disliked = {item: value for item, value in given.items() if item and value < 4}
+    assert disliked
+    for item, value in disliked.items():
+        assert f" i{item} {value:g} 0.000 " in page

@@ -12,6 +12,7 @@ import pytest
 from itemcf_tasks.explorer import history
 from itemcf_tasks.explorer.recommender import Recommender
 from itemcf_tasks.store import ledger
+from tests.explorer.stores import typed_events
 from tests.support import DAY, JANUARY, itemcf, random_events, table, write
 
 EVENTS = [(user, item, 1, time) for user, item, _, time in random_events()]
@@ -40,9 +41,9 @@ def lists_of(folder, day):
     return lists
 
 
-def items_before(day):
+def items_before(day, events):
     items = defaultdict(set)
-    for user, item, _, time in EVENTS:
+    for user, item, _, time in events:
         if time < JANUARY + (day - 1) * DAY:
             items[user].add(item)
     return items
@@ -54,12 +55,13 @@ def true_overlap(folder, earlier, later):
     return sum(shared) / len(shared)
 
 
-def true_ndcg(folder, earlier, later):
+def true_ndcg(folder, earlier, later, events=EVENTS):
     lists = lists_of(folder, earlier)
-    later_items = items_before(later)
+    earlier_items = items_before(earlier, events)
+    later_items = items_before(later, events)
     scores = []
-    for user, seen in items_before(earlier).items():
-        new = later_items[user] - seen
+    for user in lists:
+        new = later_items[user] - earlier_items[user]
         if new:
             gain = sum(1 / math.log2(rank + 2) for rank, item in enumerate(lists[user]) if item in new)
             scores.append(gain / sum(1 / math.log2(rank + 2) for rank in range(min(len(new), 10))))
@@ -105,3 +107,13 @@ def test_a_damaged_run_costs_only_its_own_points(tmp_path):
     course = history.course(recommender(tmp_path), seconds=math.inf)
     assert [day.day for day in course.backtests] == [7, 6]
     assert course.unreadable == [date(2026, 1, 5)]
+
+
+def test_accuracy_is_measured_on_the_target_events(tmp_path):
+    events = list(typed_events())
+    write(tmp_path / "ratings.csv", events, "user,item,event,time")
+    for day in (9, 7):
+        publish(tmp_path, day, "--target-event", "purchase")
+    [measured] = history.course(recommender(tmp_path)).backtests.values()
+    purchases = [event for event in events if event[2] == "purchase"]
+    assert measured.ndcg == pytest.approx(true_ndcg(tmp_path, 7, 9, purchases), abs=1e-5)
