@@ -45,10 +45,10 @@ class MeasureSettings(UserDamping):
         "Similarity", None, "The options that a measure of your own declares, as in `power=2`."
     )
     item_damping: float = setting(
-        "Similarity", 0.62, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
+        "Similarity", 0.5, "SIMILARITY_DAMPED: divide by the item's own popularity to this power.", ge=0, le=2
     )
     neighbour_damping: float = setting(
-        "Similarity", 0.38, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
+        "Similarity", 0.5, "SIMILARITY_DAMPED: divide by the neighbour's popularity to this power.", ge=0, le=2
     )
     shrinkage: float = setting(
         "Similarity", 0.99, "SIMILARITY_DAMPED: this many of any two items' shared users are put down to chance.", ge=0

@@ -44,7 +44,7 @@ def similarities(data):
     shared = data.liked.T @ data.liked
     counts = data.liked.sum(axis=0)
     result = (
-        weighted * (1 - 0.99 / np.maximum(shared, 1)) / np.outer(np.maximum(counts, 1) ** 0.62, (counts + 1) ** 0.38)
+        weighted * (1 - 0.99 / np.maximum(shared, 1)) / np.outer(np.maximum(counts, 1) ** 0.5, (counts + 1) ** 0.5)
     )
     np.fill_diagonal(result, 0)
     return result
