@@ -113,8 +113,10 @@ def test_a_temp_dir_takes_the_intermediate_outputs(ratings, tmp_path):
 
 def test_every_job_can_be_shown_under_the_original_ids(tmp_path):
     rows = [(f"u{user}", f"i{item}", *rest) for user, item, *rest in random_events()]
-    store = run(tmp_path, rows, "--filterFile", write(tmp_path / "pairs.csv", [("u1", "i30")]), "--memory", "64KB")
-    for job in JOBS:
+    flags = ["--filterFile", write(tmp_path / "pairs.csv", [("u1", "i30")]), "--memory", "64KB", "--min-rating", 0]
+    store = run(tmp_path, rows, *flags, "--catalog", write(tmp_path / "titles.csv", [("i1", "Pot")], "item,title"))
+    assert "\nrecency,4,false\n" in itemcf("export", store, "--table", "calibrate").out
+    for job in JOBS.keys() - {"calibrate"}:
         header, *lines = (line.split(",") for line in itemcf("export", store, "--table", job).out.splitlines())
         assert {line[header.index("item")] for line in lines} <= {row[1] for row in rows} and lines, job
     shown = itemcf("export", store, "--table", "toItemVectors").out.split()[1:]

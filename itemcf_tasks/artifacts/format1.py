@@ -77,7 +77,7 @@ def _matrix(folder: str, index: ItemIndex, paths: dict[str, list[str]], counters
     [directory] = paths["directory"]
     stripes = Stripes(files=paths["rows"], bounds=_StripeBounds.read(f"{folder}/{directory}").bounds.tolist())
     return IndexedMatrix(
-        matrix=ItemItemMatrix(index=index, stripes=stripes, entries=counters["SIMILARITIES"]),
+        matrix=ItemItemMatrix(index=index, stripes=stripes, entries=counters["SIMILARITIES"], longest_row=index.size),
         directory=directory,
         items_with_neighbours=counters["ITEMS_WITH_NEIGHBOURS"],
     )

@@ -38,6 +38,7 @@ class ItemItemMatrix(Artifact, frozen=True):
     index: ItemIndex
     stripes: Stripes
     entries: int
+    longest_row: int  # No row has more entries than this.
 
     def counters(self) -> dict[str, int]:
         return {"SIMILARITIES": self.entries}

@@ -1,15 +1,16 @@
 """The items' side of scoring: the outputs of fitWeights and prePartialMultiply1."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts.base import Artifact, File, Rows
+from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
 from itemcf_tasks.artifacts.blocks import Block, empty
 from itemcf_tasks.artifacts.matrices import IndexedMatrix, ItemItemMatrix
-from itemcf_tasks.artifacts.stripes import neighbour_rows
-from itemcf_tasks.kernels.sparse import Csr
+from itemcf_tasks.artifacts.stripes import Stripes, neighbour_rows
+from itemcf_tasks.kernels.sparse import Csr, row_maxima
 
 
 @dataclass(frozen=True)
@@ -20,28 +21,53 @@ class PairWeights(Block):
     unfitted: Array  # the shared users over the users of the row's item
 
 
-class FittedWeights(Artifact, frozen=True):
-    """A learned weight for each pair of the similarity matrix.
+class WeightsPart(Stored, frozen=True):
+    """The pairs that one task fits: those in some rows, and in one of several groups of columns."""
 
-    The columns are fitted in groups. With G groups, group g has the items whose number leaves g when divided by G.
-    """
+    start: int
+    stop: int
+    group: int  # The group has the items whose number leaves this when it is divided by `groups`.
+    groups: int
+    file: File  # a PairWeights for each stripe that has any of the rows
+
+    def stripes_in(self, stripes: Stripes) -> range:
+        return range(bisect_right(stripes.bounds, self.start) - 1, bisect_left(stripes.bounds, self.stop))
+
+    def row_starts_in(self, stripe: Csr, items: range) -> Array:
+        """The part's range of a stripe's `indptr`."""
+        return stripe.indptr[max(self.start - items.start, 0) : self.stop - items.start + 1]
+
+
+class FittedWeights(Artifact, frozen=True):
+    """A learned weight for each pair of the similarity matrix."""
 
     similarities: ItemItemMatrix
-    groups: list[File]  # each has a PairWeights for every stripe
+    parts: list[WeightsPart]
+    ridge: float
     negative: int
 
     def read_stripe(self, stripe: int) -> tuple[Csr, Array]:
         """The stripe with its fitted weights, and the unfitted weight of each of its entries."""
-        matrix = self.similarities.stripes.read(stripe)
+        stripes = self.similarities.stripes
+        matrix = stripes.read(stripe)
         fitted = np.empty(len(matrix.columns), np.float32)
         unfitted = np.empty_like(fitted)
-        group_of_entry = matrix.columns % np.uint32(len(self.groups))
-        for group, path in enumerate(self.groups):
-            part = PairWeights.read(path, part=stripe)
-            entries = np.flatnonzero(group_of_entry == group)
-            fitted[entries] = part.fitted
-            unfitted[entries] = part.unfitted
+        for part in self.parts:
+            own_stripes = part.stripes_in(stripes)
+            if stripe not in own_stripes:
+                continue
+            indptr = part.row_starts_in(matrix, stripes.items_of(stripe))
+            rows = slice(indptr[0], indptr[-1])
+            is_in_group = matrix.columns[rows] % np.uint32(part.groups) == part.group
+            entries = np.flatnonzero(is_in_group) if part.groups > 1 else slice(None)
+            weights = PairWeights.read(part.file, part=own_stripes.index(stripe))
+            fitted[rows][entries] = weights.fitted
+            unfitted[rows][entries] = weights.unfitted
         return matrix._replace(values=fitted), unfitted
+
+    def most_shared_users(self, indptr: Array, unfitted: Array, counts: Array) -> Array:
+        """For some rows and their items' counts: about how many users each item shares with its closest neighbour."""
+        return row_maxima(indptr, unfitted) * (counts + self.ridge)
 
     def counters(self) -> dict[str, int]:
         return {"WEIGHTS": self.similarities.entries, "NEGATIVE_WEIGHTS": self.negative}

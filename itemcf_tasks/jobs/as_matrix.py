@@ -24,7 +24,9 @@ def run(step: Step[Group], partial: PartialLists) -> ItemItemMatrix:
     paths = step.paths("rows", head_stripes) + partial.lists.files[head_stripes:]
     sizes = step.engine.map(_merge, [MergeTask(partial, stripe, target) for stripe, target in enumerate(paths)])
     stripes = Stripes(files=paths, bounds=partial.lists.bounds)
-    return ItemItemMatrix(index=partial.index, stripes=stripes, entries=sum(sizes))
+    return ItemItemMatrix(
+        index=partial.index, stripes=stripes, entries=sum(sizes), longest_row=partial.neighbours_per_item
+    )
 
 
 def _merge(task: MergeTask) -> int:

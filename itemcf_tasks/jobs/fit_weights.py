@@ -3,71 +3,111 @@
 Plain similarities count the same evidence many times over: ten films of one series all vouch for the eleventh. The
 learned weights are those that best predict each item from the others, so such items share their credit.
 
-One task takes a group of the matrix's columns and goes through all the users, so tasks exchange nothing.
+A task takes a group of the matrix's columns and goes through all the users, so tasks exchange nothing. In a large
+catalogue, the rows of rare items are left out of that: their weights hardly depend on each other, and cost one pass.
 """
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.matrices import ItemItemMatrix
-from itemcf_tasks.artifacts.users import UserVectors
-from itemcf_tasks.artifacts.weights import FittedWeights, PairWeights
+from itemcf_tasks.artifacts.users import ItemCounts, UserVectors
+from itemcf_tasks.artifacts.weights import FittedWeights, PairWeights, WeightsPart
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import Csr, keep_entries, stack
 from itemcf_tasks.ranking.ridge import RidgeProblem
 from itemcf_tasks.settings.similarity import FitSettings
 
-BYTES_PER_PAIR = 48
+FEWEST_FITTED_ITEMS = 20_000  # Beyond these, an item is rare if it has fewer users than the ridge.
+BYTES_PER_FITTED_PAIR = 48
+BYTES_PER_RARE_PAIR = 28
 RATINGS_WORTH_TWO_TASKS = 200_000
 RATINGS_PER_TASK = 15_000_000
-MOST_GROUPS_FOR_SPEED = 8  # Every group reads all the users, so more would gain little.
+MOST_TASKS_FOR_SPEED = 8  # Every task reads all the users, so more would gain little.
 
 
 @dataclass(frozen=True)
-class GroupTask:
+class FitTask:
     similarities: ItemItemMatrix
     user_blocks: list[str]
-    columns: range  # Taking every so many gives each group its share of the popular items.
+    part: WeightsPart
+    is_rare: bool
     settings: FitSettings
-    target: str  # gets a PairWeights for each stripe
 
 
 def run(step: Step[FitSettings], similarities: ItemItemMatrix, users: UserVectors) -> FittedWeights:
-    count = _group_count(similarities, users.ratings, step.settings)
-    groups = step.paths("fitted", count)
-    tasks = [
-        GroupTask(similarities, users.blocks, range(group, similarities.index.size, count), step.settings, target)
-        for group, target in enumerate(groups)
+    settings = step.settings
+    num_items = similarities.index.size
+    first_rare = _first_rare_item(ItemCounts.read(users.item_counts).counts, settings)
+    longest_row = similarities.longest_row
+
+    fitted_pairs = min(similarities.entries, first_rare * longest_row)
+    groups = min(_task_count(fitted_pairs * BYTES_PER_FITTED_PAIR, users.ratings, settings), num_items)
+    fitted_parts = [
+        WeightsPart(start=0, stop=first_rare, group=group, groups=groups, file=step.path("fitted", group))
+        for group in range(groups)
     ]
-    negative = sum(step.engine.map(_fit_group, tasks))
-    return FittedWeights(similarities=similarities, groups=groups, negative=negative)
+    rare_parts = []
+    if first_rare < num_items:
+        rare_pairs = min(similarities.entries, (num_items - first_rare) * longest_row)
+        count = _task_count(rare_pairs * BYTES_PER_RARE_PAIR, users.ratings, settings)
+        bounds = np.linspace(first_rare, num_items, count + 1).astype(int).tolist()
+        rare_parts = [
+            WeightsPart(start=start, stop=stop, group=0, groups=1, file=step.path("rare", number))
+            for number, (start, stop) in enumerate(pairwise(bounds))
+            if start < stop
+        ]
+
+    parts = fitted_parts + rare_parts
+    tasks = [FitTask(similarities, users.blocks, part, part in rare_parts, settings) for part in parts]
+    negative = sum(step.engine.map(_fit, tasks))
+    return FittedWeights(similarities=similarities, parts=parts, ridge=settings.ridge, negative=negative)
 
 
-def _group_count(similarities: ItemItemMatrix, ratings: int, settings: FitSettings) -> int:
-    for_memory = math.ceil(similarities.entries * BYTES_PER_PAIR / settings.memory_bytes)
-    for_speed = min(math.ceil(ratings / RATINGS_PER_TASK), MOST_GROUPS_FOR_SPEED)
-    count = max(for_memory, for_speed)
-    if ratings > RATINGS_WORTH_TWO_TASKS:
-        count += count % 2  # Cores come in even numbers.
-    return min(count, similarities.index.size)
+def _first_rare_item(counts: Array, settings: FitSettings) -> int:
+    """Items are numbered by popularity, so the rare ones are the last."""
+    not_rare = int(np.count_nonzero(counts >= settings.ridge))
+    return min(max(not_rare, FEWEST_FITTED_ITEMS), len(counts))
 
 
-def _fit_group(task: GroupTask) -> int:
-    """Write the weights of the group's columns, and return how many are negative."""
+def _task_count(bytes_needed: int, ratings: int, settings: FitSettings) -> int:
+    for_memory = math.ceil(bytes_needed / settings.memory_bytes)
+    for_speed = min(math.ceil(ratings / RATINGS_PER_TASK), MOST_TASKS_FOR_SPEED)
+    count = max(for_memory, for_speed, 1)
+    # Cores come in even numbers.
+    return count + count % 2 if ratings > RATINGS_WORTH_TWO_TASKS else count
+
+
+def _fit(task: FitTask) -> int:
+    """Write the weights of the task's part, and return how many are negative."""
+    part = task.part
     stripes = task.similarities.stripes
-    pairs = stack([_in_columns(matrix, task.columns) for _, matrix in stripes.matrices()])
-    fitted, unfitted = RidgeProblem(pairs, task.columns, task.user_blocks, task.settings).solve()
-    stripe_starts = pairs.indptr[stripes.bounds[1:-1]]
-    blocks.write_parts(
-        task.target, map(PairWeights, np.split(fitted, stripe_starts), np.split(unfitted, stripe_starts))
+    pieces = [_piece_of(stripes.read(stripe), stripes.items_of(stripe), part) for stripe in part.stripes_in(stripes)]
+    piece_starts = np.cumsum([len(piece.columns) for piece in pieces])[:-1]
+    num_items = task.similarities.index.size
+    problem = RidgeProblem(
+        kept=stack(pieces),
+        first_item=part.start,
+        columns=range(part.group, num_items, part.groups),
+        num_items=num_items,
+        user_blocks=task.user_blocks,
+        settings=task.settings,
     )
-    return int(np.count_nonzero(fitted < 0))
+    del pieces
+    weights = problem.solve_each_alone() if task.is_rare else problem.solve()
+    by_stripe = map(PairWeights, np.split(weights.fitted, piece_starts), np.split(weights.unfitted, piece_starts))
+    blocks.write_parts(part.file, by_stripe)
+    return int(np.count_nonzero(weights.fitted < 0))
 
 
-def _in_columns(matrix: Csr, columns: range) -> Csr:
-    """The entries that are in these columns, which are then numbered from 0."""
-    positions, groups = np.divmod(matrix.columns, np.uint32(columns.step))
-    return keep_entries(matrix._replace(columns=positions), groups == columns.start)
+def _piece_of(matrix: Csr, items: range, part: WeightsPart) -> Csr:
+    """A stripe's entries that are in the part, with the part's columns numbered from 0."""
+    indptr = part.row_starts_in(matrix, items)
+    entries = slice(indptr[0], indptr[-1])
+    columns, groups = np.divmod(matrix.columns[entries], np.uint32(part.groups))
+    return keep_entries(Csr(indptr - indptr[0], columns, matrix.values[entries]), groups == part.group)

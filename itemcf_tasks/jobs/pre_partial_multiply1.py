@@ -18,7 +18,7 @@ from itemcf_tasks.artifacts.weights import FittedWeights, ScoringWeights
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import offsets, rows_of_entries
 from itemcf_tasks.kernels.top_k import sorted_rows
-from itemcf_tasks.ranking.scoring import load_rule
+from itemcf_tasks.ranking.scoring import TypicalRow, load_rule
 from itemcf_tasks.ranking.trend import Popularity, measure_popularity
 from itemcf_tasks.settings.ranking import ScoringSettings
 from itemcf_tasks.store import files
@@ -44,7 +44,9 @@ class StripeTask:
 @dataclass(frozen=True)
 class StripeSummary:
     lengths: Array  # of its rows
-    best_weights: float  # the sum over its items of the item's users times its largest weight
+    # These two are summed over the stripe's items, each item as often as it has users.
+    largest_weights: float = 0.0
+    most_shared_users: float = 0.0
 
 
 def run(
@@ -78,8 +80,12 @@ def run(
         weights = indexed.model_copy(update={"matrix": similarities.model_copy(update={"stripes": scaled})})
 
     popularity = Popularity.read(popularity_task.target) if rule.needs_popularity else Popularity.of_nothing()
-    typical_weight = sum(summary.best_weights for summary in summaries) / max(popularity.counts.sum(), 1)
-    trending = rule.trending(popularity, typical_weight).write(step.path("trending"))
+    likings = max(popularity.counts.sum(), 1)
+    typical = TypicalRow(
+        largest_weight=sum(summary.largest_weights for summary in summaries) / likings,
+        most_shared_users=sum(summary.most_shared_users for summary in summaries) / likings,
+    )
+    trending = rule.trending(popularity, typical).write(step.path("trending"))
     files.remove(popularity_task.target)
     return ScoringWeights(matrix=weights, similarities=indexed, trending=trending, prior_scale=1.0)
 
@@ -97,10 +103,12 @@ def _prepare_stripe(task: StripeTask) -> StripeSummary:
         raise RuntimeError(f"{task.similarities.files[task.stripe]} has an item among its own neighbours")
     lengths = np.diff(similarities.indptr).astype(np.uint32)
     if task.fitted is None:
-        return StripeSummary(lengths, best_weights=0.0)
+        return StripeSummary(lengths)
 
     popularity = Popularity.read(task.popularity)
     fitted, unfitted = task.fitted.read_stripe(task.stripe)
     weights, largest = load_rule(task.scoring).item_weights(items, fitted, unfitted, popularity)
     blocks.write_matrix(task.target, sorted_rows(weights))
-    return StripeSummary(lengths, best_weights=float(popularity.counts[items] @ largest.astype(np.float64)))
+    counts = popularity.counts[items]
+    most_shared_users = task.fitted.most_shared_users(fitted.indptr, unfitted, counts)
+    return StripeSummary(lengths, float(counts @ largest.astype(np.float64)), float(counts @ most_shared_users))

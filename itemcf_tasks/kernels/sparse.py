@@ -135,6 +135,14 @@ def _row_sums(indptr: Array, values: Array, sums: Array) -> None:
         sums[row] = total
 
 
+def row_maxima(indptr: Array, values: Array) -> Array:
+    """(n_rows,) each row's largest value, or 0 if it has none that is positive."""
+    maxima = np.zeros(len(indptr) - 1)
+    is_filled = np.diff(indptr) > 0
+    maxima[is_filled] = np.maximum.reduceat(values, indptr[:-1][is_filled]).clip(min=0)
+    return maxima
+
+
 def keep_entries(matrix: Csr, is_kept: Array) -> Csr:
     """The matrix with only the entries that a mask keeps."""
     if is_kept.all():

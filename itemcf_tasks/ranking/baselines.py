@@ -5,7 +5,7 @@ import numpy as np
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.ranking.learned import target_frequencies
-from itemcf_tasks.ranking.scoring import ScoringRule
+from itemcf_tasks.ranking.scoring import ScoringRule, TypicalRow
 from itemcf_tasks.ranking.trend import Popularity
 
 
@@ -15,7 +15,7 @@ class TrendingItems(ScoringRule):
     def weights(self, users: UserBlock) -> Array:
         return np.zeros_like(users.values)
 
-    def prior(self, popularity: Popularity, typical_weight: float) -> Array:
+    def prior(self, popularity: Popularity, typical: TypicalRow) -> Array:
         return popularity.demand / (popularity.demand.max(initial=0) or 1)
 
 
@@ -37,8 +37,8 @@ class FrequentItems(TrendingItems):
     def own_scores(self, users: UserBlock) -> Array:
         return target_frequencies(users, self.scoring.events)
 
-    def prior(self, popularity: Popularity, typical_weight: float) -> Array:
-        return super().prior(popularity, typical_weight) / 1000  # so small that it only breaks ties
+    def prior(self, popularity: Popularity, typical: TypicalRow) -> Array:
+        return super().prior(popularity, typical) / 1000  # so small that it only breaks ties
 
-    def own_factors(self, popularity: Popularity, typical_weight: float) -> Array:
+    def own_factors(self, popularity: Popularity, typical: TypicalRow) -> Array:
         return np.ones(len(popularity.counts))

@@ -8,11 +8,12 @@ from itemcf_tasks.kernels.fitting import scale_weights
 from itemcf_tasks.kernels.recency import newer_counts
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.kernels.vectors import REPEAT_HALF_LIFE
-from itemcf_tasks.ranking.scoring import NOTHING, ScoringRule
+from itemcf_tasks.ranking.scoring import NOTHING, ScoringRule, TypicalRow
 from itemcf_tasks.ranking.trend import Popularity
 
 OLD_ITEM_WEIGHT = 0.12  # Even the oldest of a user's items counts this much.
 OWN_TREND_POWER = 0.5
+PRIOR_SHARED_USERS = 1500  # Demand is as good evidence as this many shared users, divided among the items.
 
 
 class LearnedRule(ScoringRule):
@@ -76,16 +77,23 @@ class LearnedRule(ScoringRule):
         )
         return fitted._replace(values=weights), largest
 
-    def prior(self, popularity: Popularity, typical_weight: float) -> Array:
-        """It is measured in typical weights, so that it keeps its proportion to the personal part on any data."""
-        relative_demand = popularity.demand / (popularity.demand.max(initial=0) or 1)
-        return self.values.trend_prior * (typical_weight or 1) * relative_demand
+    def prior(self, popularity: Popularity, typical: TypicalRow) -> Array:
+        """It is measured in typical weights, so that it keeps its proportion to the personal part on any data.
 
-    def own_factors(self, popularity: Popularity, typical_weight: float) -> Array:
+        Where items share few users, their weights are mostly chance, and the prior counts for more.
+        """
+        demand = popularity.demand
+        if not demand.any():
+            return demand
+        top_share = demand.max() / demand.sum()
+        doubt = 1 + PRIOR_SHARED_USERS * top_share / max(typical.most_shared_users, 1)
+        return self.values.trend_prior * (typical.largest_weight or 1) * doubt * demand / demand.max()
+
+    def own_factors(self, popularity: Popularity, typical: TypicalRow) -> Array:
         if not self._has_own_scores:
             return NOTHING
         steady_heat = popularity.counts * popularity.trends()
-        return (typical_weight or 1) * (steady_heat / (steady_heat.max(initial=0) or 1)) ** OWN_TREND_POWER
+        return (typical.largest_weight or 1) * (steady_heat / (steady_heat.max(initial=0) or 1)) ** OWN_TREND_POWER
 
 
 def target_frequencies(users: UserBlock, events: EventMeaning) -> Array:

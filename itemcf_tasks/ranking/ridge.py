@@ -15,8 +15,9 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.users import UserBlock
-from itemcf_tasks.kernels.fitting import Likes, add_gram, add_gram_product
-from itemcf_tasks.kernels.sparse import Csr, keep_entries
+from itemcf_tasks.artifacts.weights import PairWeights
+from itemcf_tasks.kernels.fitting import Likes, Pairs, add_gram, add_gram_product, add_weighted_counts
+from itemcf_tasks.kernels.sparse import Csr, row_sums
 from itemcf_tasks.measures import damped_user_weights
 from itemcf_tasks.settings.similarity import FitSettings
 
@@ -24,52 +25,64 @@ RIDGE_PER_USER = 1.2
 
 
 class RidgeProblem:
-    """An array "at the pairs" has an element for each entry of `pairs`."""
+    """An array "at the pairs" has an element for each of the kept pairs."""
 
-    def __init__(self, pairs: Csr, targets: range, user_blocks: list[str], settings: FitSettings) -> None:
-        """`pairs` has a row for every item, and a column for each of the items in `targets`."""
-        self.pairs = pairs
-        self.targets = targets
+    def __init__(
+        self, kept: Csr, first_item: int, columns: range, num_items: int, user_blocks: list[str], settings: FitSettings
+    ) -> None:
+        """`kept` has a row for each item from `first_item` on, and a column for each of the items in `columns`."""
+        self.pairs = Pairs(first_item, np.append(kept.indptr, kept.indptr[-1]), kept.columns)
+        self.row_lengths = np.diff(kept.indptr)
+        self.columns = columns
+        self.num_items = num_items
         self.user_blocks = user_blocks
         self.settings = settings
-        self.num_items = len(pairs.indptr) - 1
-        self.num_columns = len(targets)
 
-        # The weights are scaled so that the user of a typical rating counts 1, which is the unit of the ridge.
-        self.user_scale = 1.0
-        weighted_counts = np.zeros(self.num_items)
-        ratings = 0
+        self.user_weights = []
+        likings = 0
+        for block in map(UserBlock.read, user_blocks):
+            lengths = row_sums(block.indptr, block.values > 0)
+            self.user_weights.append(damped_user_weights(lengths, settings.user_damping))
+            likings += lengths.sum()
+        counts = np.zeros(num_items)
         for likes in self._likes():
-            entry_weights = np.repeat(likes.user_weights, np.diff(likes.indptr))
-            weighted_counts += np.bincount(likes.items, entry_weights, self.num_items)
-            ratings += len(likes.items)
-        self.user_scale = ratings / weighted_counts.sum() if ratings else 1.0
-        self.weighted_counts = weighted_counts * self.user_scale
+            add_weighted_counts(likes, counts)
+        # The weights are scaled so that the user of a typical rating counts 1, which is the unit of the ridge.
+        scale = likings / counts.sum() if likings else 1.0
+        self.user_weights = [weights * scale for weights in self.user_weights]
+        self.row_counts = counts[first_item : first_item + len(self.row_lengths)] * scale
+        self.row_penalties = settings.ridge + RIDGE_PER_USER * self.row_counts
 
-    def solve(self) -> tuple[Array, Array]:
-        """The fitted and the unfitted weights, at the pairs."""
+    def solve(self) -> PairWeights:
         gram = self._gram()
-        unfitted = (gram / self._by_row(self.weighted_counts + self.settings.ridge)).astype(np.float32)
-        return self._conjugate_gradients(gram), unfitted
+        unfitted = self._divided(gram, self.row_counts + self.settings.ridge)
+        return PairWeights(fitted=self._conjugate_gradients(gram), unfitted=unfitted)
+
+    def solve_each_alone(self) -> PairWeights:
+        """Each weight as if its row were the only one. That is nearly right for an item that has few users."""
+        gram = self._gram()
+        return PairWeights(
+            fitted=self._divided(gram, self.row_counts + self.row_penalties),
+            unfitted=self._divided(gram, self.row_counts + self.settings.ridge),
+        )
 
     def _conjugate_gradients(self, gram: Array) -> Array:
         """Solve (X'WX + penalties) B = X'WX from B = 0, with the diagonal as the preconditioner."""
         columns = self.pairs.columns
-        penalties = self.settings.ridge + RIDGE_PER_USER * self.weighted_counts
-        pair_penalties = self._by_row(penalties.astype(np.float32))
-        inverse_diagonal = self._by_row((1 / (self.weighted_counts + penalties)).astype(np.float32))
+        penalties = self._by_row(self.row_penalties)
+        inverse_diagonal = self._by_row(1 / (self.row_counts + self.row_penalties))
 
         residual = gram
         solution = np.zeros(len(columns), np.float32)
         direction = np.zeros(len(columns), np.float32)
-        previous_norms = np.zeros(self.num_columns)
+        previous_norms = np.zeros(len(self.columns))
         for _ in range(self.settings.fit_steps):
             preconditioned = residual * inverse_diagonal
             norms = self._by_column(residual * preconditioned)
             direction = (preconditioned + _ratio(norms, previous_norms).take(columns) * direction).astype(np.float32)
             del preconditioned
             product = self._gram_times(direction)
-            product += pair_penalties * direction
+            product += penalties * direction
             step_sizes = _ratio(norms, self._by_column(direction * product)).take(columns)
             solution += step_sizes * direction
             residual -= step_sizes * product
@@ -78,10 +91,11 @@ class RidgeProblem:
 
     def _gram(self) -> Array:
         """X'WX at the pairs."""
-        column_of = np.full(self.num_items, self.num_columns, np.uint32)
-        column_of[self.targets] = np.arange(self.num_columns)
+        width = len(self.columns)
+        column_of = np.full(self.num_items, width, np.uint32)
+        column_of[self.columns.start :: self.columns.step] = np.arange(width)
         gram = np.zeros(len(self.pairs.columns))
-        marks = np.zeros(self.num_columns + 1)
+        marks = np.zeros(width + 1, bool)
         for likes in self._likes():
             add_gram(likes, self.pairs, column_of, marks, gram)
         return gram
@@ -89,24 +103,25 @@ class RidgeProblem:
     def _gram_times(self, values: Array) -> Array:
         """X'WXP at the pairs, where P has these values at the pairs."""
         product = np.zeros(len(values))
-        scores = np.zeros(self.num_columns, np.float32)
+        scores = np.zeros(len(self.columns), np.float32)
         for likes in self._likes():
-            add_gram_product(likes, self.pairs._replace(values=values), scores, product)
+            add_gram_product(likes, self.pairs, values, scores, product)
         return product
 
     def _likes(self) -> Iterator[Likes]:
-        for block in map(UserBlock.read, self.user_blocks):
-            liked = keep_entries(block.matrix, block.values > 0)
-            user_weights = damped_user_weights(np.diff(liked.indptr), self.settings.user_damping)
-            yield Likes(liked.indptr, liked.columns, user_weights * self.user_scale)
+        for block, user_weights in zip(map(UserBlock.read, self.user_blocks), self.user_weights, strict=True):
+            yield Likes(block.indptr, block.items, block.values, user_weights)
 
-    def _by_row(self, item_values: Array) -> Array:
+    def _by_row(self, row_values: Array) -> Array:
         """At the pairs, the value of each pair's row."""
-        return np.repeat(item_values, np.diff(self.pairs.indptr))
+        return np.repeat(row_values.astype(np.float32), self.row_lengths)
+
+    def _divided(self, pair_values: Array, row_divisors: Array) -> Array:
+        return np.divide(pair_values, self._by_row(row_divisors), dtype=np.float32)
 
     def _by_column(self, pair_values: Array) -> Array:
         """(n_columns,) the sum of each column's pairs."""
-        return np.bincount(self.pairs.columns, pair_values, self.num_columns)
+        return np.bincount(self.pairs.columns, pair_values, len(self.columns))
 
 
 def _ratio(numerators: Array, denominators: Array) -> Array:

@@ -5,6 +5,7 @@ items score, and what trending items get as a prior.
 """
 
 import pkgutil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ from itemcf_tasks.ranking.trend import Popularity
 from itemcf_tasks.settings.ranking import SCORING_RULES
 
 NOTHING = np.empty(0, np.float32)
+
+
+class TypicalRow(NamedTuple):
+    """Means over the ratings, of the row of each rating's item. Both are 0 unless the weights are learned."""
+
+    largest_weight: float
+    most_shared_users: float
 
 
 class ScoringRule:
@@ -69,21 +77,21 @@ class ScoringRule:
         """For a learned rule: the weights of these items' rows, and each row's largest. See `FittedWeights`."""
         raise NotImplementedError
 
-    def prior(self, popularity: Popularity, typical_weight: float) -> Array:
-        """(n_items,) what each item gets for every user. It must not rise along `popularity.trending_items()`."""
+    def prior(self, popularity: Popularity, typical: TypicalRow) -> Array:
+        """(n_items,) what each item gets for every user. It must not rise as the demand falls."""
         return np.zeros(len(popularity.counts))
 
-    def own_factors(self, popularity: Popularity, typical_weight: float) -> Array:
+    def own_factors(self, popularity: Popularity, typical: TypicalRow) -> Array:
         """(n_items,) a factor on the own scores, for a rule that gives any."""
         return NOTHING
 
-    def trending(self, popularity: Popularity, typical_weight: float) -> Trending:
-        """The items' side as a whole. `typical_weight` is the largest weight in the row of a typical rating's item."""
+    def trending(self, popularity: Popularity, typical: TypicalRow) -> Trending:
+        """The items' side as a whole."""
         items = popularity.trending_items() if self.scoring.has_prior else np.empty(0, np.uint32)
         return Trending(
             items=items,
-            shares=self.prior(popularity, typical_weight)[items].astype(np.float32),
-            own_factors=self.own_factors(popularity, typical_weight).astype(np.float32),
+            shares=self.prior(popularity, typical)[items].astype(np.float32),
+            own_factors=self.own_factors(popularity, typical).astype(np.float32),
         )
 
 

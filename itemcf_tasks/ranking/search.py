@@ -24,6 +24,9 @@ REPEAT_STEPS = (1, 3, 10, 30, 100, 300)
 TYPE_STEPS = (0.03, 0.1, 0.3, 1, 3, 10)
 OWN_STEPS = (0, 0.3, 1, 3, 10, 30, 100)
 
+LIKE_TRENDING = {"trend_prior": 100}
+LIKE_POPULAR = {"trend_prior": 100, "half_life": 1000}
+
 ROUNDS = 2
 COVERAGE_POWER = 0.04  # Twice the coverage is worth as much as 3% more nDCG.
 LEAST_GAIN = 0.01
@@ -51,13 +54,15 @@ def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
     defaults = trials.scoring.values
     knobs = [knob for knob in _knobs(trials.scoring) if knob.field not in fixed]
     start = trials.run(defaults)
-    best = start
-    for _ in range(ROUNDS):
-        before_round = best
-        for knob in knobs:
-            best = _climb(trials, knob, best)
-        if best is before_round:
-            break
+    trending = trials.run(defaults, rule_name="trending")
+    popular = trials.run(defaults, rule_name="popular")
+    best = _search_from(start, trials, knobs)
+    # One number at a time may never lead to a baseline, so where one is better the search starts again from it.
+    for baseline, like_it in ((trending, LIKE_TRENDING), (popular, LIKE_POPULAR)):
+        if baseline.ndcg.mean() > best.ndcg.mean():
+            allowed = {knob.field: float(like_it[knob.field]) for knob in knobs if knob.field in like_it}
+            other = _search_from(trials.run(defaults.model_copy(update=allowed)), trials, knobs)
+            best = max(best, other, key=lambda trial: trial.ndcg.mean())
 
     # The best of many trials is partly lucky, so it must beat the defaults by more than chance would.
     gains = best.ndcg - start.ndcg
@@ -74,10 +79,21 @@ def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
         users=trials.split.users,
         ndcg=round(chosen.ndcg.mean(), 5),
         default_ndcg=round(start.ndcg.mean(), 5),
-        trending_ndcg=round(trials.run(defaults, rule_name="trending").ndcg.mean(), 5),
-        popular_ndcg=round(trials.run(defaults, rule_name="popular").ndcg.mean(), 5),
+        trending_ndcg=round(trending.ndcg.mean(), 5),
+        popular_ndcg=round(popular.ndcg.mean(), 5),
     )
     return Calibration(values=chosen.values, changes=changes, outcome=outcome, evidence=evidence)
+
+
+def _search_from(start: Trial, trials: Trials, knobs: list[Knob]) -> Trial:
+    best = start
+    for _ in range(ROUNDS):
+        before_round = best
+        for knob in knobs:
+            best = _climb(trials, knob, best)
+        if best is before_round:
+            break
+    return best
 
 
 def _knobs(scoring: Scoring) -> list[Knob]:

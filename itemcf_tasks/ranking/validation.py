@@ -20,7 +20,7 @@ from itemcf_tasks.moments import from_micros
 from itemcf_tasks.ranking import metrics, trend
 from itemcf_tasks.ranking.lists import prior_row, rank, wanted_lists
 from itemcf_tasks.ranking.rules import BusinessRules
-from itemcf_tasks.ranking.scoring import NOTHING, load_rule
+from itemcf_tasks.ranking.scoring import NOTHING, TypicalRow, load_rule
 from itemcf_tasks.ranking.vectors import UserEvents, VectorBuilder
 
 NEWEST_SHARE = 0.1
@@ -133,10 +133,13 @@ class Trials:
         # Only the rows of the judged users' items are loaded.
         uses = tally(self._users.items[self._users.values > 0], index.size)
         self._items = np.flatnonzero(uses)
-        self._uses = uses[self._items]
+        self._shares_of_uses = uses[self._items] / max(uses.sum(), 1)
         self._row_of = np.zeros(index.size, np.uint32)
         self._row_of[self._items] = np.arange(len(self._items))
         self._fitted, self._unfitted = _rows_of(weights, self._items)
+        counts = ItemCounts.read(split.history.item_counts).counts[self._items]
+        most_shared_users = weights.most_shared_users(self._fitted.indptr, self._unfitted, counts)
+        self._most_shared_users = float(self._shares_of_uses @ most_shared_users)
 
     def run(self, values: ScoringValues, rule_name: str | None = None) -> Trial:
         changes = {
@@ -147,11 +150,11 @@ class Trials:
         rule = load_rule(self.scoring.model_copy(update=changes))
         popularity = self._popularity(rule.half_life)
         weights = self._fitted
-        typical_weight = 0.0
+        typical = TypicalRow(0.0, 0.0)
         if rule_name is None:
             weights, largest = rule.item_weights(self._items, self._fitted, self._unfitted, popularity)
-            typical_weight = float(self._uses @ largest.astype(np.float64)) / max(self._uses.sum(), 1)
-        trending = rule.trending(popularity, typical_weight)
+            typical = TypicalRow(float(self._shares_of_uses @ largest), self._most_shared_users)
+        trending = rule.trending(popularity, typical)
         prior_items, priors = prior_row(trending, self._rules.is_allowed)
         matrix = stack([weights, Csr(np.array([0, len(priors)]), prior_items, priors)])
         item_weights = ItemWeights(self._row_of, matrix, False, NOTHING, NOTHING, trending.own_factors, NOTHING)

@@ -38,7 +38,7 @@ class ScoringNumbers(Group):
     )
     trend_boost: OrNone[float] = _calibrated("Multiply a score by the item's trend to this power.", ge=0, le=4)
     trend_prior: OrNone[float] = _calibrated(
-        "What the most trending item gets for every user, where 1 is a typical item's best weight.", ge=0
+        "How much trending items get for every user, whatever their history.", ge=0
     )
     popularity_damping: OrNone[float] = _calibrated(
         "Divide a score by the item's popularity to this power.", ge=-2, le=2

@@ -43,9 +43,7 @@ def similarities(data):
     weighted = data.liked.T @ (weights[:, None] * data.liked)
     shared = data.liked.T @ data.liked
     counts = data.liked.sum(axis=0)
-    result = (
-        weighted * (1 - 0.99 / np.maximum(shared, 1)) / np.outer(np.maximum(counts, 1) ** 0.5, (counts + 1) ** 0.5)
-    )
+    result = weighted * (1 - 0.99 / np.maximum(shared, 1)) / np.outer(np.maximum(counts, 1) ** 0.5, (counts + 1) ** 0.5)
     np.fill_diagonal(result, 0)
     return result
 
@@ -84,4 +82,6 @@ def scores(data, is_kept, ridge, values):
     newer = (data.seen[:, None, :] * (data.times[:, None, :] > data.times[:, :, None])).sum(axis=2)
     histories = data.liked * (0.5 ** (newer / values["recency"]) + 0.12)
     typical_weight = counts @ weights.max(axis=1) / counts.sum()
-    return histories, weights, values["trend_prior"] * typical_weight * heat / heat.max()
+    shared_users = counts @ (unfitted.max(axis=1) * (counts + ridge)) / counts.sum()
+    doubt = 1 + 1500 * (heat.max() / heat.sum()) / max(shared_users, 1)
+    return histories, weights, values["trend_prior"] * typical_weight * doubt * heat / heat.max()

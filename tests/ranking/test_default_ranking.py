@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from itemcf_tasks.jobs import fit_weights
 from itemcf_tasks.lookup import Store
 from tests.ranking import reference
 from tests.support import DAY, JANUARY, assert_same, itemcf, random_events, run, scores, table, write
@@ -24,6 +25,11 @@ def kept_pairs(store, data):
     for item, neighbour in scores(store, "similarities"):
         is_kept[data.items.index(item), data.items.index(neighbour)] = True
     return is_kept
+
+
+def fitted_weights(store):
+    exported = csv.DictReader(io.StringIO(itemcf("export", store, "--table", "fitWeights").out))
+    return {(int(row["item"]), int(row["neighbour"])): float(row["weight"]) for row in exported}
 
 
 def test_similarities_follow_their_formula(tmp_path):
@@ -42,10 +48,24 @@ def test_the_fit_converges_to_a_dense_ridge_solve(tmp_path, engine, memory):
     )
     data = reference.Data.of(rows, min_rating=0)
     is_kept = kept_pairs(store, data)
-    exported = csv.DictReader(io.StringIO(itemcf("export", store, "--table", "fitWeights").out))
-    found = {(int(row["item"]), int(row["neighbour"])): float(row["weight"]) for row in exported}
+    found = fitted_weights(store)
     assert found == pytest.approx(data.by_id(reference.ridge_weights(data, is_kept, 2), data.items, is_kept), abs=1e-6)
     assert min(found.values()) < 0 and not is_kept.all(axis=0).any()
+
+
+@pytest.mark.parametrize("memory", ["8KB", "512MB"])
+def test_in_a_large_catalogue_a_rare_items_weights_are_solved_alone(tmp_path, monkeypatch, memory):
+    monkeypatch.setattr(fit_weights, "FEWEST_FITTED_ITEMS", 5)
+    rows = distinct_events(2)
+    store = run(tmp_path, rows, "--min-rating", 0, "-m", 12, "--ridge", 20, "--fit-steps", 40, "--memory", memory)
+    data = reference.Data.of(rows, min_rating=0)
+    is_kept = kept_pairs(store, data)
+    is_rare = data.liked.sum(axis=0) < 20
+    products = reference.gram(data)
+    expected = reference.ridge_weights(data, is_kept & ~is_rare[:, None], 20)
+    expected[is_rare] = (products / (20 + 2.2 * np.diag(products))[:, None])[is_rare]
+    assert 5 < is_rare.sum() < len(is_rare) - 5
+    assert fitted_weights(store) == pytest.approx(data.by_id(expected, data.items, is_kept), abs=1e-6)
 
 
 @settings(max_examples=12)
