@@ -47,6 +47,17 @@ def with_implicit(ratings, model):
     return np.nonzero(keep)[0], items[keep], scores[keep]
 
 
+def with_als(ratings, model):
+    from implicit.als import AlternatingLeastSquares
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):  # as implicit advises, since it has threads of its own
+        recommender = AlternatingLeastSquares(factors=64, iterations=15, random_state=0)
+        recommender.fit(ratings, show_progress=False)
+        items, scores = recommender.recommend(np.arange(ratings.shape[0]), ratings, N=COUNT)
+    return np.nonzero(items >= 0)[0], items[items >= 0], scores[items >= 0]
+
+
 def with_replay(source, target):
     from pyspark.sql import SparkSession
     from replay.data import Dataset, FeatureHint, FeatureInfo, FeatureSchema, FeatureType
@@ -78,7 +89,8 @@ def main(name, source, target):
     if library == "replay":
         return with_replay(source, target)
     ratings, users, items = read(source)
-    rows, columns, scores = {"similaripy": with_similaripy, "implicit": with_implicit}[library](ratings, model)
+    recommend = {"similaripy": with_similaripy, "implicit": with_implicit, "als": with_als}[library]
+    rows, columns, scores = recommend(ratings, model)
     pq.write_table(pa.table({"user": users.take(rows), "item": items.take(columns), "score": scores}), target)
 
 

@@ -17,6 +17,7 @@ import tomli_w
 from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer, show
 from benchmarks.paths import paths
 from benchmarks.shapes import FOLDER, csv_of
+from benchmarks.shop import shop
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.orchestration.processes import free_port
 from itemcf_tasks.orchestration.stack import Stack, shipped
@@ -41,7 +42,7 @@ def check(name: str) -> str:
 
 
 def embedded() -> None:
-    for shape, bar in (("movies-1M", 1), ("movies-25M", 2), ("shop-20M", 2)):
+    for shape, bar in (("movies-1M", 1.5), ("movies-25M", 4), ("shop-20M", 3.5)):
         turns = [(peer("similaripy", csv_of(shape)), ours(csv_of(shape))) for _ in range(3)]  # the machine drifts
         theirs, mine = (statistics.median_low(costs) for costs in zip(*turns, strict=True))
         show(f"{shape}, similaripy", theirs, "turns: " + ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b in turns))
@@ -52,13 +53,32 @@ def embedded() -> None:
             show("", f"{peer_cost('implicit-cosine', shape).seconds / mine.seconds:.2f}x implicit")
 
 
+def default() -> None:
+    """The default profile, fitted and calibrated, against peers that do less or learn otherwise."""
+    for shape in ("movies-25M", "shop-20M"):
+        theirs = peer_cost("similaripy", shape)
+        mine = ours(csv_of(shape), work={})
+        show(f"{shape}, default profile", mine, f"{theirs.seconds / mine.seconds:.2f}x similaripy (bar 2x)", _written())
+        show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
+        if shape == "movies-25M":
+            show("", f"{peer_cost('als', shape).seconds / mine.seconds:.2f}x implicit's ALS (bar 4x)")
+
+
+def _written() -> str:
+    work, runs = (
+        sum(path.stat().st_size for path in (STORE / part).rglob("*") if path.is_file()) / 1e9
+        for part in ("work", "runs")
+    )
+    return f"{work:.2f} GB of work, {runs:.2f} GB published"
+
+
 def variants() -> None:
     cases = {
         name: ("", ["-s", name], SAME_WORK)
         for name in MEASURES
         if name not in ("SIMILARITY_COSINE", "SIMILARITY_DAMPED")
     }
-    cases |= {"boolean": ("", ["-b"], SAME_WORK), "default profile": ("", [], {})}
+    cases |= {"boolean": ("", ["-b"], SAME_WORK)}
     cases |= {variant: (variant, [], SAME_WORK) for variant in ("text-ids", "by-time")}
     files = {variant: csv_of("movies-25M", variant) for variant, _, _ in cases.values()}
     show("movies-25M, cosine", cosine := ours(files[""], repeats=3))
@@ -98,7 +118,7 @@ def dag() -> None:
         with Stack(Path(folder, "airflow"), config, free_port(), env) as stack:
             stack.start_spark()
             stack.start_airflow()
-            for name, note in (("connect", "first run"), ("connect", "warm; bar 4x"), ("submit", "bar 1.3x")):
+            for name, note in (("connect", "first run"), ("connect", "warm; bar 18x"), ("submit", "bar 2.5x")):
                 shutil.rmtree(Path(folder, name), ignore_errors=True)
                 airflow = servers.Airflow(stack.url, stack.password, stack, name)
                 run = airflow.trigger()
@@ -150,11 +170,8 @@ def growth() -> None:
     for shape, variant in (("movies-2.5M", ""), ("movies-25M", ""), ("movies-100M", ""), ("shop-20M", "skewed")):
         cost = ours(csv_of(shape, variant), work={} if variant else SAME_WORK, cap=4 * 10**9)
         counters = manifest()["counters"]
-        sizes = [
-            sum(f.stat().st_size for f in (STORE / part).rglob("*") if f.is_file()) / 1e9 for part in ("work", "runs")
-        ]
         work = f"{counters['RATINGS']:.3g} ratings, {counters['COOCCURRENCES']:.3g} pairs"
-        show(f"{shape} {variant}", cost, work, "{:.2f} GB of work, {:.2f} GB published".format(*sizes))
+        show(f"{shape} {variant}", cost, work, _written())
 
 
 def workers() -> None:
@@ -170,8 +187,12 @@ def workers() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (embedded, variants, spark, dag, latency, growth, workers, paths)}
+    parts = {
+        part.__name__: part for part in (embedded, default, shop, variants, spark, dag, latency, growth, workers, paths)
+    }
     print(f"Synthetic data, {len(os.sched_getaffinity(0))} cores.")
-    ours(csv_of("movies-1M"))  # compiles the kernels, which is timed on its own
+    # These compile the kernels, which is timed on its own.
+    ours(csv_of("movies-1M"))
+    ours(csv_of("movies-1M"), work={})
     for name in sys.argv[1:] or parts:
         parts[name]()

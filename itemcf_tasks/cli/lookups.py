@@ -22,15 +22,21 @@ def recommend(parser: Parser, arguments: list[str]) -> None:
     parser.add_argument("--basket", nargs="+", metavar="ITEM", help="Recommend for these items, not for a user.")
     parser.add_argument("--explain", metavar="ITEM", help="Show how the user's items add up to this item's score.")
     options, run = _open(parser, arguments)
-    if (options.user is None) == (options.basket is None) or (options.basket and options.explain):
+    if (options.user is None) == (options.basket is None):
         parser.error("give a USER, or --basket with items")
+    if options.basket and options.explain:
+        parser.error("--explain goes with a USER, not with --basket")
+
     if options.basket:
-        for item in [item for item in options.basket if run.item(item) is None]:
-            say(f"The item {item} is not in this run.")
+        for item in options.basket:
+            if run.item(item) is None:
+                say(f"The item {item} is not in this run.")
         _show(run.for_basket(options.basket, options.count), options)
     elif options.explain:
         parts = run.explain(options.user, options.explain)
-        _show([replace(p, item="(trending)") if p.item is None and not options.json else p for p in parts], options)
+        if not options.json:
+            parts = [replace(part, item="(trending)") if part.item is None else part for part in parts]
+        _show(parts, options)
     else:
         if not run.has_user(options.user):
             say(f"The user {options.user} is not in this run.")
@@ -63,6 +69,11 @@ def _show(answers: Sequence[Any], options: argparse.Namespace) -> None:
     elif not rows:
         say("Nothing to show.")
     else:
+        # The rank comes first and the title, which may be long, comes last. A column that is all empty is left out.
         names = sorted(rows[0], key=lambda name: (name != "rank", name == "title"))
         names = [name for name in names if any(row[name] is not None for row in rows)]
-        print_table(names, [[f"{row[n]:.5g}" if isinstance(row[n], float) else row[n] for n in names] for row in rows])
+        print_table(names, [[_cell(row[name]) for name in names] for row in rows])
+
+
+def _cell(value: object) -> object:
+    return f"{value:.5g}" if isinstance(value, float) else value

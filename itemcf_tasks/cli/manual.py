@@ -3,9 +3,11 @@
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
+from itemcf_tasks.artifacts.scoring import ScoringValues
 from itemcf_tasks.pipeline.graph import JOBS
-from itemcf_tasks.settings import MAHOUT_PROFILE, SHORT_FLAGS, Settings, section_of
+from itemcf_tasks.settings import MAHOUT_PROFILE, SECTIONS, SHORT_FLAGS, Settings, section_of
 from itemcf_tasks.settings.config import Deployment, ExportConfig, SparkConfig
+from itemcf_tasks.settings.ranking import ScoringNumbers
 
 INTRODUCTION = """# Settings
 
@@ -15,42 +17,63 @@ A setting has one name everywhere: `num_recommendations` in the TOML file and th
 `--num-recommendations` as a flag. Mahout's spelling, `numRecommendations`, works in all three. Flags and the form
 override the file, which overrides the profile. Give `none` to unset an optional number.
 
-Changing a setting reruns the job in the last column, and the jobs after it.
+Changing a setting reruns the jobs in the last column, and the jobs after them. A number that is "calibrated" is
+[chosen on your data](accuracy.md#calibration) unless you set it.
 """
-
-
-def _shown(value: object) -> str:
-    return "none" if value in (None, [], {}) else f"`{str(value).lower() if isinstance(value, bool) else value}`"
-
-
-def _setting_row(name: str) -> str:
-    field, schema = Settings.model_fields[name], Settings.model_json_schema()["properties"][name]
-    choices = schema.get("anyOf", [schema])[0].get("enum", [])
-    meaning = f"{field.description}" + (f" One of {', '.join(map(_shown, choices))}." if choices else "")
-    default = _shown(field.default) + (f"; Mahout's: {_shown(MAHOUT_PROFILE[name])}" if name in MAHOUT_PROFILE else "")
-    short = f", `--{to_camel(name)}`, `{SHORT_FLAGS[name]}`" if name in SHORT_FLAGS else ""
-    jobs = ", ".join(job.name for job in JOBS.values() if name in job.settings.model_fields)
-    return f"| `{name}`{short} | {default} | {meaning} | {jobs} |"
-
-
-def _key_rows(model: type[BaseModel], prefix: str) -> list[str]:
-    return [
-        f"| `{prefix}{name}` | {'required' if field.is_required() else _shown(field.default)} | {field.description} |"
-        for name, field in model.model_fields.items()
-        if field.description
-    ]
 
 
 def settings_page() -> str:
     lines = [INTRODUCTION]
-    for section in dict.fromkeys(map(section_of, Settings.model_fields)):
-        lines += [f"## {section}", "", "| Setting | Default | Meaning | Job |", "|---|---|---|---|"]
-        lines += [*(_setting_row(name) for name in Settings.model_fields if section_of(name) == section), ""]
+    for section in SECTIONS:
+        lines += [f"## {section}", "", "| Setting | Default | Meaning | Jobs |", "|---|---|---|---|"]
+        lines += [_setting_row(name) for name in Settings.model_fields if section_of(name) == section]
+        lines.append("")
     lines += ["## The deployment", "", "These keys are only in the TOML file. See [Airflow and Spark](airflow.md).", ""]
     lines += ["| Key | Default | Meaning |", "|---|---|---|"]
-    return "\n".join(
-        lines + _key_rows(Deployment, "") + _key_rows(SparkConfig, "spark.") + _key_rows(ExportConfig, "export.")
-    )
+    lines += _key_rows(Deployment, prefix="")
+    lines += _key_rows(SparkConfig, prefix="spark.")
+    lines += _key_rows(ExportConfig, prefix="export.")
+    return "\n".join(lines)
+
+
+def _setting_row(name: str) -> str:
+    field = Settings.model_fields[name]
+    spellings = f"`{name}`"
+    if name in SHORT_FLAGS:
+        spellings += f", `--{to_camel(name)}`, `{SHORT_FLAGS[name]}`"
+
+    default = _shown(field.default)
+    if name in ScoringNumbers.model_fields:
+        default = f"calibrated, from {_shown(ScoringValues.model_fields[name].default)}"
+    if name in MAHOUT_PROFILE:
+        default += f"; Mahout's: {_shown(MAHOUT_PROFILE[name])}"
+
+    meaning = str(field.description)
+    if choices := _choices(name):
+        meaning += f" One of {', '.join(map(_shown, choices))}."
+    jobs = ", ".join(job.name for job in JOBS.values() if name in job.settings.model_fields)
+    return f"| {spellings} | {default} | {meaning} | {jobs} |"
+
+
+def _choices(name: str) -> list[str]:
+    schema = Settings.model_json_schema()["properties"][name]
+    when_set = schema.get("anyOf", [schema])[0]
+    return list(when_set.get("enum", []))
+
+
+def _key_rows(model: type[BaseModel], prefix: str) -> list[str]:
+    rows = []
+    for name, field in model.model_fields.items():
+        if field.description:
+            default = "required" if field.is_required() else _shown(field.default)
+            rows.append(f"| `{prefix}{name}` | {default} | {field.description} |")
+    return rows
+
+
+def _shown(value: object) -> str:
+    if value in (None, [], {}):
+        return "none"
+    return f"`{str(value).lower()}`" if isinstance(value, bool) else f"`{value}`"
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ SCORING_RULES = {
 
 
 def _calibrated(description: str, **limits: Any) -> Any:
-    return setting("Scoring", None, f"{description} Unless it is set, calibration chooses it.", **limits)
+    return setting("Scoring", None, f"{description} Calibration chooses it if unset.", **limits)
 
 
 class ScoringNumbers(Group):
