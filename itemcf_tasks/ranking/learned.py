@@ -13,7 +13,7 @@ from itemcf_tasks.ranking.trend import Popularity
 
 OLD_ITEM_WEIGHT = 0.12  # Even the oldest of a user's items counts this much.
 OWN_TREND_POWER = 0.5
-PRIOR_SHARED_USERS = 1500  # Demand is as good evidence as this many shared users, divided among the items.
+DOUBT_SCALE = 2500
 
 
 class LearnedRule(ScoringRule):
@@ -86,7 +86,7 @@ class LearnedRule(ScoringRule):
         if not demand.any():
             return demand
         top_share = demand.max() / demand.sum()
-        doubt = 1 + PRIOR_SHARED_USERS * top_share / max(typical.most_shared_users, 1)
+        doubt = 1 + DOUBT_SCALE * top_share / max(typical.most_shared_users, 1) ** 2
         return self.values.trend_prior * (typical.largest_weight or 1) * doubt * demand / demand.max()
 
     def own_factors(self, popularity: Popularity, typical: TypicalRow) -> Array:

@@ -66,7 +66,7 @@ def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
 
     # The best of many trials is partly lucky, so it must beat the defaults by more than chance would.
     gains = best.ndcg - start.ndcg
-    is_clear = best is not start and gains.mean() > metrics.margin(gains) / 2
+    is_clear = best is not start and gains.mean() > metrics.margin(gains)
     chosen = best if is_clear else start
     changes = {
         name: number for name, number in chosen.values.as_numbers().items() if number != defaults.as_numbers()[name]

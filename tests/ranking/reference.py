@@ -83,5 +83,5 @@ def scores(data, is_kept, ridge, values):
     histories = data.liked * (0.5 ** (newer / values["recency"]) + 0.12)
     typical_weight = counts @ weights.max(axis=1) / counts.sum()
     shared_users = counts @ (unfitted.max(axis=1) * (counts + ridge)) / counts.sum()
-    doubt = 1 + 1500 * (heat.max() / heat.sum()) / max(shared_users, 1)
+    doubt = 1 + 2500 * (heat.max() / heat.sum()) / max(shared_users, 1) ** 2
     return histories, weights, values["trend_prior"] * typical_weight * doubt * heat / heat.max()
