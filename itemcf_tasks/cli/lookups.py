@@ -33,7 +33,7 @@ def recommend(parser: Parser, arguments: list[str]) -> None:
                 say(f"The item {item} is not in this run.")
         _show(run.for_basket(options.basket, options.count), options)
     elif options.explain:
-        parts = run.explain(options.user, options.explain)
+        parts = list(run.explain(options.user, options.explain))
         if not options.json:
             parts = [replace(part, item="(trending)") if part.item is None else part for part in parts]
         _show(parts, options)

@@ -30,6 +30,7 @@ LIKE_POPULAR = {"trend_prior": 100, "half_life": 1000}
 ROUNDS = 2
 COVERAGE_POWER = 0.04  # Twice the coverage is worth as much as 3% more nDCG.
 LEAST_GAIN = 0.01
+LUCK_ALLOWANCE = 1.5  # The best of a few dozen trials needs three standard errors, where a single one would need two.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
 
     # The best of many trials is partly lucky, so it must beat the defaults by more than chance would.
     gains = best.ndcg - start.ndcg
-    is_clear = best is not start and gains.mean() > metrics.margin(gains)
+    is_clear = best is not start and gains.mean() > LUCK_ALLOWANCE * metrics.margin(gains)
     chosen = best if is_clear else start
     changes = {
         name: number for name, number in chosen.values.as_numbers().items() if number != defaults.as_numbers()[name]
