@@ -140,17 +140,24 @@ def _is_ready(url: str) -> bool:
     return False
 
 
+def _processes(pid: int) -> list[psutil.Process]:
+    return [psutil.Process(pid), *psutil.Process(pid).children()]
+
+
+def _cpu_seconds(pid: int) -> float:
+    return sum(process.cpu_times().user + process.cpu_times().system for process in _processes(pid))
+
+
 def wrk(label: str, server: tuple[str, int], paths: list[str], folder: Path, seconds: int) -> None:
     url, pid = server
     (folder / "paths.txt").write_text("\n".join(paths) + "\n")
     (folder / "paths.lua").write_text(WRK_SCRIPT)
     flags = ["--threads=1", f"--connections={CONNECTIONS}", f"--duration={seconds}s", "--latency", "--script=paths.lua"]
-    process = psutil.Process(pid)
-    cpu_start = sum(process.cpu_times()[:2])
+    cpu_start = _cpu_seconds(pid)
     said = subprocess.run(
         ["wrk", *flags, url, "--", "paths.txt"], cwd=folder, capture_output=True, text=True, check=True
     )
-    cpu = sum(process.cpu_times()[:2]) - cpu_start
+    cpu = _cpu_seconds(pid) - cpu_start
     answered = int(re.search(r"(\d+) requests in", said.stdout)[1])
     rate = float(re.search(r"Requests/sec:\s+(\S+)", said.stdout)[1])
     p99 = re.search(r"99%\s+(\S+)", said.stdout)[1]
@@ -187,19 +194,21 @@ def measure_http(bench: Bench, requests: list[dict], seconds: int) -> None:
         bench.publish(count)
     with listening([sys.executable, "-c", EMPTY_APP]) as server:
         wrk("FastAPI's empty route", server, ["/ready"], bench.folder, seconds)
-    with listening([*ITEMCF, "serve", bench.store, "--port"]) as server:
-        wrk("stored lists", server, stored, bench.folder, seconds)
-        wrk("with recent", server, recent, bench.folder, seconds)
-        wrk("with recent and a filter", server, filtered, bench.folder, seconds)
-        memory = psutil.Process(server[1]).memory_info()
-        show("The server's memory", f"{(memory.rss - memory.shared) / 1e9:.2f} GB, beside the mapped files")
-        with publishing(bench):
-            wrk("stored lists, while runs are published", server, stored, bench.folder, 3 * seconds)
-        with urllib.request.urlopen(f"{server[0]}/metrics") as answer:
-            show(
-                "Runs that the server loaded",
-                re.search(r"^itemcf_runs_loaded_total (\d+)", answer.read().decode(), re.M)[1],
-            )
+    for workers in (1, 2):
+        print(f"itemcf serve --workers {workers}")
+        with listening([*ITEMCF, "serve", bench.store, "--workers", str(workers), "--port"]) as server:
+            # Every worker must have loaded the run, and the first use of each filter takes a pass over the catalogue.
+            wrk("warming up", server, filtered, bench.folder, seconds)
+            wrk("stored lists", server, stored, bench.folder, seconds)
+            wrk("with recent", server, recent, bench.folder, seconds)
+            wrk("with recent and a filter", server, filtered, bench.folder, seconds)
+            memory = [process.memory_info() for process in _processes(server[1])]
+            show("Memory, beside the mapped files", f"{sum(each.rss - each.shared for each in memory) / 1e9:.2f} GB")
+            with publishing(bench):
+                wrk("stored lists, while runs are published", server, stored, bench.folder, 3 * seconds)
+            with urllib.request.urlopen(f"{server[0]}/metrics") as answer:
+                loaded = re.search(r"^itemcf_runs_loaded_total (\d+)", answer.read().decode(), re.MULTILINE)[1]
+            show("Runs that a worker loaded", loaded)
 
 
 def main() -> None:

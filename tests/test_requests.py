@@ -115,6 +115,17 @@ def test_a_preloaded_run_needs_no_store(films, tmp_path):
     assert answers(preloaded) == answers(Store(films).run())
 
 
+def test_a_new_run_takes_over_the_filters_that_its_catalogue_knows(films, tmp_path):
+    previous = Run(Store(films).run().output.folder)
+    filters = [{"genres": "Comedy"}, {"genres": ["Drama"]}]
+    for only in filters:
+        previous.recommend(1, only=only)
+    comedies = write(tmp_path / "comedies.csv", [(1, "Film", "Comedy"), (2, "Film", "Comedy")], "item,title,genres")
+    new = Store(run(tmp_path, EVENTS, "--catalog", comedies)).run()
+    new.take_over_filters(previous)
+    assert [new.has_filter_at_hand(only) for only in filters] == [True, False]
+
+
 def test_a_request_builds_no_array_as_large_as_the_catalogue(tmp_path):
     size = 100_000
     ratings = pa.table({"user": [item // 4 for item in range(size)], "item": range(size)})

@@ -97,6 +97,8 @@ def test_any_id_is_just_an_unknown_user(client, user):
 def test_openapi_describes_the_answers(client):
     schema = client.get("/openapi.json").json()
     assert set(schema["paths"]) == {"/api/user", "/api/item", "/api/basket", "/health", "/ready", "/metrics"}
+    parameters = {each["name"]: each["required"] for each in schema["paths"]["/api/user"]["get"]["parameters"]}
+    assert parameters == {"id": True, "count": False, "recent": False, "exclude": False, "only": False}
     row = client.get("/api/user?id=1").json()["recommendations"][0]
     assert row.keys() == schema["components"]["schemas"]["Recommendation"]["properties"].keys()
 
@@ -160,9 +162,9 @@ def test_it_waits_for_a_first_run_and_passes_over_a_damaged_one(tmp_path):
 
 
 @contextmanager
-def serving(store):
+def serving(store, *flags):
     environment = os.environ | {"ITEMCF_TOKEN": ""}
-    command = [*ITEMCF, "serve", store, "--port", "0"]
+    command = [*ITEMCF, "serve", store, "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             url = re.fullmatch(r"Listening on (http://127\.0\.0\.1:\d+)\n", server.stderr.readline())[1]
@@ -214,6 +216,19 @@ def test_no_answer_fails_or_is_mixed_while_the_store_changes(tmp_path):
                 asker.result()
     for user, more, answer in answers:
         assert answer["recommendations"] == expected[answer["run"], user, more]
+
+
+@pytest.mark.slow
+def test_workers_share_a_port_and_their_count_of_requests(store):
+    def count_of(metrics):
+        return re.search(r'seconds_count{route="/api/user",status="200"} (\d+)', metrics)[1]
+
+    with serving(store.path, "--workers", "2") as client:
+        client.headers["Connection"] = "close"  # so that either worker may take each request
+        for user in range(40):
+            assert client.get(f"/api/user?id={user}").json()["recommendations"] == as_json(store.recommend(user))
+        wait_until(lambda: count_of(client.get("/metrics").text) == "40")
+        assert {count_of(client.get("/metrics").text) for _ in range(10)} == {"40"}
 
 
 @pytest.mark.slow

@@ -4,12 +4,11 @@ import os
 import socket
 from importlib.util import find_spec
 
-from itemcf_tasks.cli.flags import Parser
+from itemcf_tasks.cli.flags import Parser, positive
 from itemcf_tasks.cli.report import say
 from itemcf_tasks.errors import ItemcfError
 
 SHORTEST_TOKEN = 16
-MOST_CONNECTIONS = 1000
 
 
 def serve(parser: Parser, arguments: list[str]) -> None:
@@ -20,31 +19,23 @@ def serve(parser: Parser, arguments: list[str]) -> None:
         default="127.0.0.1",
         help="The address to listen on. Any but loopback needs a token in $ITEMCF_TOKEN. Default: 127.0.0.1.",
     )
+    parser.add_argument(
+        "--workers", type=positive, default=1, metavar="N", help="Processes, each of which holds the run. Default: 1."
+    )
     options = parser.parse(arguments)
     if not 0 <= options.port < 2**16:
         parser.error("--port must be from 0 to 65535")
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise ItemcfError("the server needs the serve extra: install itemcf again as 'itemcf[serve]'")
-    import uvicorn
-
-    from itemcf_tasks.server.app import create_app
+    from itemcf_tasks.server import running
 
     token = token_for(options.host)
-    config = uvicorn.Config(
-        create_app(options.store, token),
-        log_level="warning",
-        access_log=False,  # It would hold users' ids, and the metrics count the requests.
-        proxy_headers=False,
-        ws="none",
-        limit_concurrency=MOST_CONNECTIONS,
-        timeout_graceful_shutdown=10,
-    )
     is_ipv6 = ":" in options.host
     family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
     with socket.create_server((options.host, options.port), family=family) as listener:
         host = f"[{options.host}]" if is_ipv6 else options.host
         say(f"Listening on http://{host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        running.run(options.store, token, listener, options.workers)
 
 
 def token_for(host: str) -> str | None:

@@ -13,6 +13,7 @@ from itemcf_tasks import ids
 
 Cells = Callable[[int], Any]  # gives the Python value at a position
 NOT_FOUND = -1
+RECENT_IDS = 2048  # whose places are remembered, because one request often asks about an id twice
 _AS_FLOAT = re.compile(r"-?[0-9]+\.0")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 

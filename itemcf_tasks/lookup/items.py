@@ -1,7 +1,7 @@
 """A run's items: from ids to numbers, and from numbers to ids and titles."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.catalog import Catalog
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.lookup.answers import Id, Item
-from itemcf_tasks.lookup.cells import NOT_FOUND, IdFinder, cells_of, id_text
+from itemcf_tasks.lookup.cells import NOT_FOUND, RECENT_IDS, IdFinder, cells_of, id_text
 
 
 class Items:
@@ -22,12 +22,12 @@ class Items:
         self.title_at = cells_of(self.titles)
 
     @cached_property
-    def _finder(self) -> IdFinder:
-        return IdFinder(self._ids)
+    def _position(self) -> Callable[[str], int]:
+        return lru_cache(RECENT_IDS)(IdFinder(self._ids).position)
 
     def number_of(self, item: Id) -> int:
         """Or NOT_FOUND."""
-        return self._finder.position(id_text(item))
+        return self._position(id_text(item))
 
     def numbers_of(self, items: Iterable[Id], what: str) -> list[int]:
         """Of those that are known, in the order given. `what` names the argument in an error."""

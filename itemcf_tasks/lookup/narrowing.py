@@ -1,6 +1,7 @@
 """What a request's `only` leaves of the items. Working that out takes a pass over the catalogue, so it is kept."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from threading import Lock
 from typing import NamedTuple
 
@@ -47,6 +48,12 @@ class Selections:
             if len(self._kept) > self._most_kept:
                 del self._kept[next(iter(self._kept))]
             return self._kept[key]
+
+    def take_over(self, other: "Selections") -> None:
+        """Work out those that another run has kept, as far as this run's catalogue has their values."""
+        for key in list(other._kept):
+            with suppress(ItemcfError):
+                self.select(dict(key))
 
     def _work_out(self, conditions: _Key) -> Selection:
         if self.attributes is None:

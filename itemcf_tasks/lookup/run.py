@@ -210,6 +210,10 @@ class Run:
         """If not, the next look-up with this `only` first takes a pass over the catalogue."""
         return self._selections.is_at_hand(only)
 
+    def take_over_filters(self, previous: "Run") -> None:
+        """Have the same filters at hand as the run that this one replaces."""
+        self._selections.take_over(previous._selections)
+
     @cached_property
     def _title_search(self) -> TitleSearch:
         return TitleSearch(self._items.titles)

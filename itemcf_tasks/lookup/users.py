@@ -10,7 +10,7 @@ from itemcf_tasks import ids
 from itemcf_tasks.artifacts.preferences import EntryWeights, Preferences
 from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.lookup.answers import Id
-from itemcf_tasks.lookup.cells import NOT_FOUND, IdFinder, id_text
+from itemcf_tasks.lookup.cells import NOT_FOUND, RECENT_IDS, IdFinder, id_text
 from itemcf_tasks.lookup.requests import Visitor, with_basket
 
 
@@ -34,6 +34,7 @@ class Users:
     def __init__(self, preferences: Preferences, kept_blocks: int | None) -> None:
         self._preferences = preferences
         self.block = lru_cache(kept_blocks)(self._open_block)
+        self._place_of = lru_cache(RECENT_IDS)(self._search)
 
     def preload(self) -> None:
         for number in range(len(self._preferences.blocks)):
@@ -42,7 +43,9 @@ class Users:
     def find(self, user: Id | None) -> Place:
         if user is None:
             return Place("", 0, NOT_FOUND)
-        text = id_text(user)
+        return self._place_of(id_text(user))
+
+    def _search(self, text: str) -> Place:
         number = ids.block_of_one(text, len(self._preferences.blocks))
         return Place(text, number, self.block(number).finder.position(text))
 

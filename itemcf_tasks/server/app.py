@@ -10,20 +10,20 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from itemcf_tasks.lookup import Run
 from itemcf_tasks.server.following import Follower
 from itemcf_tasks.server.guard import OPEN_PATHS, Guard
-from itemcf_tasks.server.monitoring import Timing, make_registry
-from itemcf_tasks.server.routes import make_router
+from itemcf_tasks.server.monitoring import Timing, make_metrics
+from itemcf_tasks.server.routes import add_routes
 
 
 def create_app(store: str, token: str | None = None) -> FastAPI:
     follower = Follower(store)
-    registry = make_registry(follower)
+    registry, request_seconds = make_metrics(follower)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         with follower.following():
             yield
 
-    async def served_run() -> Run:
+    def served_run() -> Run:
         run = follower.run
         if run is None:
             raise HTTPException(503, "No run is loaded yet. The server's log says why.", {"Retry-After": "1"})
@@ -31,7 +31,7 @@ def create_app(store: str, token: str | None = None) -> FastAPI:
 
     # FastAPI's pages for trying the routes are off, because they load their scripts from another host.
     app = FastAPI(title="itemcf", version=version("itemcf"), docs_url=None, redoc_url=None, lifespan=lifespan)
-    app.include_router(make_router(served_run, is_preloaded=True), prefix="/api")
+    add_routes(app.router, prefix="/api", run_of=lambda request: served_run(), is_preloaded=True)
 
     @app.get("/health", summary="Whether the process answers")
     async def health() -> dict[str, str]:
@@ -39,7 +39,7 @@ def create_app(store: str, token: str | None = None) -> FastAPI:
 
     @app.get("/ready", summary="Whether a run is loaded")
     async def ready() -> dict[str, str | bool]:
-        run = await served_run()
+        run = served_run()
         return {"run": run.published.run, "store_readable": follower.problem is None}
 
     @app.get("/metrics", summary="Metrics in Prometheus's text format", response_class=Response)
@@ -49,7 +49,7 @@ def create_app(store: str, token: str | None = None) -> FastAPI:
     if token:
         _declare_token(app)
     app.add_middleware(Guard, token=token)
-    app.add_middleware(Timing, registry=registry, paths=set(app.openapi()["paths"]))
+    app.add_middleware(Timing, seconds=request_seconds, paths=set(app.openapi()["paths"]))
     return app
 
 

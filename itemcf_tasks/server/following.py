@@ -64,10 +64,13 @@ class Follower:
 
     def _load(self, folder: str) -> None:
         try:
-            self.run = Run(folder, preload=True)
+            run = Run(folder, preload=True)
+            if self.run:
+                run.take_over_filters(self.run)
         except Exception:
             self._failed_folder = folder
             self._retry_time = time.monotonic() + RETRY_SECONDS
             raise
+        self.run = run
         self.runs_loaded += 1
         logger.info("Serving run %s", self.run.published.run)

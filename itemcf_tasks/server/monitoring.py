@@ -1,23 +1,35 @@
 """The server's Prometheus metrics."""
 
+import os
 import time
 from collections.abc import Collection, Iterator
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from itemcf_tasks.server.following import Follower
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # the variable that makes several processes add up their histograms
 BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 1)
 
 
-def make_registry(follower: Follower) -> CollectorRegistry:
+def make_metrics(follower: Follower) -> tuple[CollectorRegistry, Histogram]:
+    """All that /metrics shows, and the histogram among it that `Timing` fills."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(RunCollector(follower))
-    return registry
+    seconds = Histogram(
+        "itemcf_request_duration_seconds",
+        "The time to answer a request.",
+        labelnames=["route", "status"],
+        buckets=BUCKETS,
+        registry=None,
+    )
+    registry.register(MultiProcessCollector(None) if SHARED_FOLDER in os.environ else seconds)
+    return registry, seconds
 
 
 class RunCollector(Collector):
@@ -40,16 +52,10 @@ class RunCollector(Collector):
 class Timing:
     """ASGI middleware that times each request. All but the known paths share a label, so that labels stay few."""
 
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry, paths: Collection[str]) -> None:
+    def __init__(self, app: ASGIApp, seconds: Histogram, paths: Collection[str]) -> None:
         self._app = app
         self._paths = paths
-        self._seconds = Histogram(
-            "itemcf_request_duration_seconds",
-            "The time to answer a request.",
-            labelnames=["route", "status"],
-            buckets=BUCKETS,
-            registry=registry,
-        )
+        self._seconds = seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
