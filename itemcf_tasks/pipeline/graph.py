@@ -177,8 +177,11 @@ JOBS = {job.name: job for job in _IN_RUNNING_ORDER}
 
 
 def lineage(name: str, settings: Settings) -> list[Job]:
-    """The jobs that must run, under these settings, to make this job's output. They are in running order."""
-    needed = {name}
+    """The jobs that must run, under these settings, to make this job's output. They are in running order.
+
+    A whole run has every job, even one whose output no other job reads.
+    """
+    needed = set(JOBS) if JOBS[name].is_result else {name}
     for job in reversed(JOBS.values()):
         if job.name in needed and job.is_needed(settings):
             needed.update(job.reads.values())
