@@ -7,6 +7,7 @@ usage: python -m benchmarks.accuracy_peers DATA SET...
 
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +23,13 @@ MOST_ITEMS_FOR_EASE = 12_500  # It inverts a dense matrix of items by items.
 USERS_AT_ONCE = 500
 # For each of irspack's models, its class and the settings that are tried. The best on the test part is reported.
 IRSPACK = {
-    "RP3beta": ("RP3betaRecommender", [{"beta": beta, "top_k": 100} for beta in (0.1, 0.3, 0.6)]),
+    "RP3beta": ("RP3betaRecommender", [*({"beta": beta, "top_k": 100} for beta in (0.1, 0.3, 0.6)), {"beta": 0.3}]),
     "iALS": (
         "IALSRecommender",
         [
-            {"n_components": 32, "alpha0": 0.3, "reg": 0.01},
-            {"n_components": 64, "alpha0": 0.1, "reg": 0.03},
-            {"n_components": 128, "alpha0": 0.03, "reg": 0.03},
+            {"n_components": 64, "alpha0": 0.3, "reg": 0.003},
+            {"n_components": 64, "alpha0": 0.1, "reg": 0.01},
+            {"n_components": 256, "alpha0": 0.01, "reg": 0.01},
         ],
     ),
     "EASE": ("DenseSLIMRecommender", [{"reg": reg} for reg in (100, 500, 2000)]),
@@ -112,17 +113,18 @@ def trials(peer_name: str, training: Training):
 
 
 def main(data: str, *set_names: str) -> None:
+    trainings = {}
     for set_name in set_names:
         data_set = protocol.SETS[set_name]
         train, _ = data_set.load(Path(data))
-        training = Training(train, data_set.settings)
-        for peer_name in PEERS:
-            for label, recommend in trials(peer_name, training):
-                path = folder_of(set_name, peer_name) / f"{label}.parquet"
-                if not path.exists():
-                    started = time.process_time()
-                    training.write_lists(*recommend(), path)
-                    print(f"{set_name}, {peer_name}, {label}: {time.process_time() - started:.0f} s of CPU", flush=True)
+        trainings[set_name] = Training(train, data_set.settings)
+    for peer_name, set_name in product(PEERS, set_names):  # The slowest peer comes last.
+        for label, recommend in trials(peer_name, trainings[set_name]):
+            path = folder_of(set_name, peer_name) / f"{label}.parquet"
+            if not path.exists():
+                started = time.process_time()
+                trainings[set_name].write_lists(*recommend(), path)
+                print(f"{set_name}, {peer_name}, {label}: {time.process_time() - started:.0f} s of CPU", flush=True)
 
 
 if __name__ == "__main__":

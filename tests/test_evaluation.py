@@ -274,7 +274,7 @@ def test_tuning_keeps_the_defaults_on_noise(tmp_path):
     assert tomllib.loads((tmp_path / "tuned.toml").read_text())["settings"] == {}
 
 
-BARS = {"movietweetings": 0.080, "online-retail": 0.090, "lastfm-by-lot": 0.22}
+BARS = {"movietweetings": 0.118, "online-retail": 0.118, "lastfm-by-lot": 0.255}
 
 
 def ndcg_of(judge, settings):
