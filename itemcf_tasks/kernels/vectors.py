@@ -10,7 +10,7 @@ from itemcf_tasks.moments import DAY
 
 # Which value a repeated pair keeps. LATEST_UNLESS_RETURN keeps the total if only the latest is negative.
 LATEST, LATEST_UNLESS_RETURN, LARGEST, SUM = range(4)
-REPEAT_HALF_LIFE = 90 * DAY
+REPEAT_HALF_LIFE = 180 * DAY
 
 
 class EventColumns(NamedTuple):
