@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from itemcf_tasks.cli.startup import load_arrow_without_pandas
 from itemcf_tasks.errors import ItemcfError
 
 # For each command, its module in this package and its summary. The module has a function of the command's name.
@@ -30,6 +31,7 @@ COMMANDS = {
     "demo": ("airflow", "Run the DAG once on a bundled sample."),
     "up": ("airflow", "Start a local Airflow with the DAG and the explorer."),
 }
+_QUICK_COMMANDS = ("run", "export", "recommend", "similar", "recommenditembased", "itemsimilarity")
 
 
 def usage() -> str:
@@ -59,6 +61,8 @@ def command() -> int:
     """Run `main` in a process of its own."""
     # The garbage collector would take a tenth of a small run, during the imports and again at exit.
     gc.set_threshold(100_000)
+    if sys.argv[1:2] and sys.argv[1] in _QUICK_COMMANDS:
+        load_arrow_without_pandas()
     status = main()
     gc.freeze()
     return status

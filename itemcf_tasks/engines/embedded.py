@@ -1,10 +1,10 @@
 """Runs tasks on threads. The kernels, NumPy and Arrow all release the GIL."""
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pyarrow as pa
-from tqdm import tqdm
 
 from itemcf_tasks.engines import Engine, R, T
 from itemcf_tasks.engines.limits import usable_threads
@@ -17,9 +17,7 @@ class EmbeddedEngine(Engine):
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         futures = [self._pool.submit(function, task) for task in tasks]
         try:
-            # With `disable=None`, the bar is drawn only on a terminal.
-            with tqdm(futures, unit="task", leave=False, delay=0.5, disable=None) as progress:
-                return [future.result() for future in progress]
+            return [future.result() for future in _with_progress(futures)]
         finally:
             # A failed attempt's folder is about to be removed, so no task may still be writing to it.
             started = [future for future in futures if not future.cancel()]
@@ -31,3 +29,12 @@ class EmbeddedEngine(Engine):
 
     def close(self) -> None:
         self._pool.shutdown()
+
+
+def _with_progress(tasks: list[T]) -> Iterable[T]:
+    """Draw a bar, if there is a terminal to see it on. Importing tqdm takes a twentieth of a small run."""
+    if not sys.stderr.isatty():
+        return tasks
+    from tqdm import tqdm
+
+    return tqdm(tasks, unit="task", leave=False, delay=0.5)

@@ -14,7 +14,10 @@ SECTIONS = ("Scoring", "Similarity", "Preferences", "Filters", "Input", "Running
 class Group(BaseModel):
     """Settings that belong together. A job is given one group, and its output's key covers exactly that group."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    # Most groups are never validated on their own, so building their validators at import would be wasted time.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 def setting(section: str, default: Any, description: str, choices: Collection[str] = (), **limits: Any) -> Any:
