@@ -91,6 +91,7 @@ class Scoring(Stored, frozen=True):
     boolean_data: bool
     max_prefs_per_user: int | None
     ranks_seen: bool
+    only_seen: bool = False
     has_prior: bool
 
     @classmethod
@@ -102,5 +103,6 @@ class Scoring(Stored, frozen=True):
             boolean_data=settings.boolean_data,
             max_prefs_per_user=settings.max_prefs_per_user,
             ranks_seen=settings.ranks_seen,
+            only_seen=settings.only_seen,
             has_prior=settings.fill == "trending",
         )

@@ -23,7 +23,7 @@ class UserBlock(Block):
     indptr: Array  # (n_users + 1,)
     items: Array  # (n_entries,) the items' numbers
     values: Array  # (n_entries,) float32; 0 only marks the item as seen
-    times: Array  # (n_entries,) of the pair's latest event, or empty where the input has no times
+    times: Array  # (n_entries,) of the pair's latest (target) event, or empty where the input has no times
     types: Array = empty(np.uint16)  # (n_entries,) a bit for each type of the pair's events, or empty without types
     # (n_entries,) the pair's target events, of which older ones count less. Empty if no pair is repeated.
     frequencies: Array = empty(np.float32)

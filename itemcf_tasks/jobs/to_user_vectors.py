@@ -20,7 +20,7 @@ from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.sparse import tally
 from itemcf_tasks.ranking import trend
-from itemcf_tasks.ranking.meaning import may_be_ratings, meaning_of, tally_values
+from itemcf_tasks.ranking.meaning import may_be_ratings, meaning_of, tally_values, target_of
 from itemcf_tasks.ranking.vectors import UserEvents, VectorBuilder, divide, join_events
 from itemcf_tasks.settings.preferences import PreferenceSettings
 from itemcf_tasks.store import files
@@ -40,6 +40,7 @@ class DivideTask:
     index: ItemIndex
     block_count: int
     tallies_values: bool
+    tallied_type: int | None  # Only events of this type are tallied, if there is a target.
     target: str  # gets a UserEvents for each block
 
 
@@ -64,8 +65,10 @@ def run(step: Step[PreferenceSettings], events: Events, index: ItemIndex) -> Use
     settings = step.settings
     block_count = math.ceil(events.rows_used / settings.block_ratings)
     shares = step.paths("shares", len(events.chunks))
+    target_event = target_of(events, settings)
+    tallied_type = events.event_types.index(target_event) if target_event else None
     divide_tasks = [
-        DivideTask(chunk, index, block_count, may_be_ratings(events, settings), target)
+        DivideTask(chunk, index, block_count, may_be_ratings(events, settings), tallied_type, target)
         for chunk, target in zip(events.chunks, shares, strict=True)
     ]
     value_counts = np.sum(step.engine.map(_divide_chunk, divide_tasks), axis=0)
@@ -103,7 +106,9 @@ def _divide_chunk(task: DivideTask) -> Array:
     chunk = EventChunk.read(task.chunk)
     block_of_user = ids.block_of(ids.hashes(chunk.user_ids), task.block_count)
     blocks.write_parts(task.target, divide(chunk, task.index, block_of_user, task.block_count))
-    return tally_values(chunk.values if task.tallies_values else chunk.values[:0])
+    if not task.tallies_values:
+        return tally_values(chunk.values[:0])
+    return tally_values(chunk.values if task.tallied_type is None else chunk.values[chunk.types == task.tallied_type])
 
 
 def _build_block(task: BuildTask) -> BlockSummary:

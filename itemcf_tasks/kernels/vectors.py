@@ -44,7 +44,8 @@ def resolve_repeats(
 
     event_indptr: (n_users + 1,) where each user's events start in `order`.
     order: (n_events,) the events' positions, sorted by user and then by item.
-    target_types: a bit for each event type that counts towards a pair's frequency.
+    target_types: a bit for each type that is predicted. If a pair has such events, they alone give its value and its
+        time, so that a later view neither undoes a purchase nor makes it look new.
     pair_indptr: (n_users + 1,) receives where each user's pairs start.
     """
     is_timed = len(events.times) > 0
@@ -60,21 +61,24 @@ def resolve_repeats(
             new_value = np.float64(events.values[event])
             new_time = events.times[event] if is_timed else 0
             new_type = 1 << events.types[event] if has_types else target_types
-            counts = 1.0 if new_value >= 0 and new_type & target_types else 0.0
+            is_target = (new_type & target_types) != 0
+            counts = 1.0 if is_target and new_value > 0 else 0.0
             if item != previous_item:
                 size += 1
                 previous_item = item
+                types = 0
+            had_target = (types & target_types) != 0
+            if types == 0 or (is_target and not had_target):
                 value = total = new_value
                 time = new_time
-                types = new_type
                 frequency = counts
-            else:
+            elif is_target or not had_target:
                 total += new_value
                 value = _value_kept(value, time, new_value, new_time, rule)
                 decay = 0.5 ** (abs(new_time - time) / REPEAT_HALF_LIFE)
                 frequency = frequency * decay + counts if new_time > time else frequency + counts * decay
                 time = max(time, new_time)
-                types |= new_type
+            types |= new_type
 
             pair = np.uint64(size - 1)
             is_partial_return = rule == LATEST_UNLESS_RETURN and value < 0 < total

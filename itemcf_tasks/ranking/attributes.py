@@ -25,6 +25,11 @@ CHOICES_SHOWN = 20
 _NUMBER = r"^\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?$"
 
 
+def _folded(value: str) -> str:
+    """In lower case as Arrow has it, which for some letters differs from Python's."""
+    return str(pc.utf8_lower(value).as_py())
+
+
 class ColumnValues:
     """One column of the catalogue, as an entry for each value of each item."""
 
@@ -45,12 +50,12 @@ class ColumnValues:
     def codes_of(self, wanted: str | Iterable[str]) -> list[int]:
         """`wanted` is a list of values, or text with commas between them unless the whole of it is one value."""
         if isinstance(wanted, str):
-            wanted = [wanted] if wanted.strip().lower() in self.code_of else wanted.split(",")
+            wanted = [wanted] if _folded(wanted.strip()) in self.code_of else wanted.split(",")
         values = [str(value).strip() for value in wanted]
         for value in values:
-            if value.lower() not in self.code_of:
+            if _folded(value) not in self.code_of:
                 raise ItemcfError(f"no item has {self.name}={value}. {self._choices(value)}")
-        return [self.code_of[value.lower()] for value in values]
+        return [self.code_of[_folded(value)] for value in values]
 
     def _choices(self, wrong: str) -> str:
         counted = pa.Table.from_struct_array(pc.value_counts(self._texts)).sort_by([("counts", "descending")])

@@ -14,11 +14,12 @@ SCALE_TOPS = (4, 5, 6, 7, 9, 10, 20, 100)
 STRAY_SHARE = 0.005  # This many rows at either end may be typing errors.
 LEAST_SHARE_AT_TOP = 0.01
 LEAST_MEAN_POSITION = 0.4
+LEAST_SHARE_NEGATIVE = 0.15
 
 
 def may_be_ratings(events: Events, settings: PreferenceSettings) -> bool:
     """Whether it is left to us to decide. A user who shifts, weighs or ignores the values has already done so."""
-    is_decided = settings.rating_shift or settings.boolean_data or events.event_weights or events.event_types
+    is_decided = settings.rating_shift or settings.boolean_data or events.event_weights
     return settings.min_rating == "auto" and not is_decided
 
 
@@ -40,7 +41,7 @@ def meaning_of(events: Events, value_counts: Array, settings: PreferenceSettings
         rating_scale=scale,
         has_values=bool(value_counts[:-1][HALF_STEPS != 1].any() or value_counts[-1]),
         types=events.event_types,
-        target=_target(events, settings),
+        target=target_of(events, settings),
         given_weights=events.event_weights,
     )
 
@@ -58,7 +59,8 @@ def rating_scale(value_counts: Array) -> tuple[float, float] | None:
     low, high = HALF_STEPS[np.searchsorted(np.cumsum(shares), [STRAY_SHARE, 1 - STRAY_SHARE])].tolist()
     is_on_scale = (low <= HALF_STEPS) & (high >= HALF_STEPS)
     if low == -high < 0:
-        return (low, high)
+        # Quantities of 1 with a few returns of -1 look like this too.
+        return (low, high) if shares[HALF_STEPS < 0].sum() >= LEAST_SHARE_NEGATIVE else None
     if high not in SCALE_TOPS or np.count_nonzero(shares[is_on_scale]) < 3:
         return None
     bottom = min(low, 1)
@@ -73,7 +75,7 @@ def _middle(low: float, high: float) -> float:
     return (low + high) / 2
 
 
-def _target(events: Events, settings: PreferenceSettings) -> str | None:
+def target_of(events: Events, settings: PreferenceSettings) -> str | None:
     if settings.target_event is None:
         return None
     target = settings.target_event.strip().lower()

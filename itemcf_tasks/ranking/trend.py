@@ -55,8 +55,10 @@ class Popularity(Block):
 
     def trends(self) -> Array:
         """How much hotter each item is than its count would suggest. An ordinary item has 1."""
-        usual_heat = self.heat.sum() / max(self.counts.sum(), 1) or 1
-        return (self.heat / usual_heat + TREND_SHRINKAGE) / (self.counts + TREND_SHRINKAGE)
+        heat_per_user = self.heat.sum() / max(self.counts.sum(), 1)
+        # Over a long history a user's usual heat is tiny, so the shrinkage is at least one fresh event.
+        shrinkage = max(TREND_SHRINKAGE * heat_per_user, 1)
+        return (self.heat + shrinkage) / (heat_per_user * self.counts + shrinkage)
 
     def trending_items(self) -> Array:
         """The items that anyone likes, the most in demand first. Ties go by heat, and then by number."""

@@ -20,7 +20,7 @@ from itemcf_tasks.moments import from_micros
 from itemcf_tasks.ranking import metrics, trend
 from itemcf_tasks.ranking.lists import prior_row, rank, wanted_lists
 from itemcf_tasks.ranking.rules import BusinessRules
-from itemcf_tasks.ranking.scoring import NOTHING, TypicalRow, load_rule
+from itemcf_tasks.ranking.scoring import NOTHING, ScoringRule, TypicalRow, load_rule
 from itemcf_tasks.ranking.vectors import UserEvents, VectorBuilder
 
 NEWEST_SHARE = 0.1
@@ -104,6 +104,8 @@ def _relevant_pairs(history: UserBlock, later: UserBlock, scoring: Scoring) -> A
         is_relevant &= scoring.events.is_target(later)
         seen = seen[scoring.events.is_target(history)]
     relevant = np.sort(metrics.pair_keys(rows[is_relevant], later.items[is_relevant]))
+    if scoring.only_seen:
+        return relevant[metrics.is_in(relevant, seen)]
     return relevant if scoring.ranks_seen else relevant[~metrics.is_in(relevant, seen)]
 
 
@@ -127,7 +129,13 @@ class Trials:
         self._users = self._history.take_users(held_out.users)
         self._relevant = held_out.relevant
         self._relevant_counts = np.bincount(held_out.relevant >> 32)
-        self._rules = BusinessRules(Filters(index=index)).for_anyone(split.users, allow_seen=scoring.ranks_seen)
+        self._rules = BusinessRules(Filters(index=index)).for_users(
+            user_ids=self._users.ids,
+            histories=self._histories(load_rule(self.scoring)),
+            fill=np.arange(index.size),
+            allow_seen=scoring.ranks_seen,
+            only_seen=scoring.only_seen,
+        )
         self._popularity = cache(self._measure_popularity)
 
         # Only the rows of the judged users' items are loaded.
@@ -155,21 +163,23 @@ class Trials:
             weights, largest = rule.item_weights(self._items, self._fitted, self._unfitted, popularity)
             typical = TypicalRow(float(self._shares_of_uses @ largest), self._most_shared_users)
         trending = rule.trending(popularity, typical)
-        prior_items, priors = prior_row(trending, self._rules.is_allowed)
+        prior_items, priors = prior_row(trending, is_allowed=np.ones(self._num_items, bool))
         matrix = stack([weights, Csr(np.array([0, len(priors)]), prior_items, priors)])
         item_weights = ItemWeights(self._row_of, matrix, False, NOTHING, NOTHING, trending.own_factors, NOTHING)
 
-        entries = rule.weigh(self._users)
-        is_seen = self.scoring.events.is_target(self._users)
-        histories = Histories(self._users.indptr, self._users.items, entries.weights, is_seen, entries.own_scores)
         wanted = wanted_lists(K, self._rules, trending.items, rule.needs_positive_score, has_reasons=False)
-        [lists] = rank(histories, item_weights, self._rules, wanted, batch_size=self.split.users)
+        [lists] = rank(self._histories(rule), item_weights, self._rules, wanted, batch_size=self.split.users)
 
         users = rows_of_entries(lists.indptr)
         is_hit = np.zeros((self.split.users, K), bool)
         is_relevant = metrics.is_in(metrics.pair_keys(users, lists.items), self._relevant)
         is_hit[users, ranks_of_entries(lists.indptr) - 1] = is_relevant
         return Trial(values, metrics.ndcg(is_hit, self._relevant_counts), len(np.unique(lists.items)))
+
+    def _histories(self, rule: ScoringRule) -> Histories:
+        entries = rule.weigh(self._users)
+        is_seen = self.scoring.events.is_target(self._users)
+        return Histories(self._users.indptr, self._users.items, entries.weights, is_seen, entries.own_scores)
 
     def _measure_popularity(self, half_life: float) -> trend.Popularity:
         return trend.measure_popularity([self._history], self._num_items, self.scoring.events, half_life)

@@ -112,7 +112,7 @@ class VectorBuilder:
         )
         pairs = PairColumns(*[column[: indptr[-1]] for column in pairs])
         has_repeats = len(pairs.items) < len(events.items)
-        preferences = self._as_preferences(pairs.values)
+        preferences = self._as_preferences(pairs.values, pairs.types)
         return UserBlock(
             ids=user_ids,
             indptr=indptr,
@@ -134,13 +134,15 @@ class VectorBuilder:
         are_amounts = self.meaning.min_rating is not None and not self.meaning.rating_scale
         return vectors.LATEST_UNLESS_RETURN if are_amounts and not self.settings.rating_shift else vectors.LATEST
 
-    def _as_preferences(self, values: Array) -> Array:
+    def _as_preferences(self, values: Array, types: Array) -> Array:
         """A value becomes 0 if it only marks its item as seen. The same array is returned if no value changes."""
         min_rating = self.meaning.min_rating
         if min_rating is None:
             # As in Mahout, boolean data does not look at the value at all.
             return np.ones_like(values) if self.settings.boolean_data else values
         is_liked = (values >= np.float32(min_rating)) & (values != 0)
+        if self.meaning.target:  # A view has no rating that could be too low.
+            is_liked |= (values > 0) & (types & self.meaning.target_bits == 0)
         if self.settings.boolean_data:
             return is_liked.astype(np.float32)
         return values if is_liked.all() else np.where(is_liked, values, np.float32(0))

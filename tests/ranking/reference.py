@@ -68,7 +68,8 @@ def scores(data, is_kept, ridge, values):
     counts = data.liked.sum(axis=0)
     clock = np.sort(data.times.max(axis=1))[-min(20, math.ceil(len(data.users) / 4))]
     heat = (data.liked * 0.5 ** (np.maximum(clock - data.times, 0) / (values["half_life"] * DAY))).sum(axis=0)
-    trend = (heat / (heat.sum() / counts.sum()) + 30) / (counts + 30)
+    r = heat.sum() / counts.sum()
+    trend = (heat + max(30 * r, 1)) / (r * counts + max(30 * r, 1))
 
     products = gram(data)
     unfitted = is_kept * products / (np.diag(products) + ridge)[:, None]

@@ -172,3 +172,9 @@ def test_conflicting_rows_take_the_most_frequent_cell(tmp_path):
         ("Mug", {"shelf": "y"}),
         (None, {}),
     ]
+
+
+@pytest.mark.parametrize("brand", ["İpek", "ΟΔΟΣ"])
+def test_a_value_matches_itself_in_any_alphabet(tmp_path, brand):
+    catalogue = write(tmp_path / "catalogue.csv", [(1, "Pot", brand), (2, "Pan", "Acme")], "item,title,brand")
+    assert {row[1] for row in table(run(tmp_path, EVENTS, "--catalog", catalogue, "--only", f"brand={brand}"))} == {1}

@@ -95,3 +95,39 @@ def test_only_a_full_return_cancels_a_purchase(tmp_path, quantities, is_kept):
     rows = [*regular(), *((99, 1, quantity, JANUARY + step) for step, quantity in enumerate(quantities))]
     [seen] = Store(run(tmp_path, rows)).run().history(99)
     assert (seen.weight > 0) == is_kept
+
+
+def test_unit_quantities_with_a_few_returns_are_no_rating_scale(tmp_path):
+    returns = [(user, 39, -1, JANUARY) for user in range(30)]
+    rows = [*regular((1, 9), (1, 8), (1, 7)), *returns, (99, 1, -1, JANUARY + 9 * DAY)]
+    [seen] = Store(run(tmp_path, rows)).run().history(99)
+    assert seen.weight > 0
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_later_view_neither_undoes_nor_renews_a_purchase(tmp_path, order):
+    others = [(*event[:2], "buy", 1, event[3]) for event in random_events()]
+    kept = [(99, 1, "buy", 2, JANUARY), (99, 1, "cart", 0, JANUARY + DAY)]
+    returned = [(99, 2, "buy", 1, JANUARY), (99, 2, "buy", -1, JANUARY + 1), (99, 2, "view", 1, JANUARY + DAY)]
+    rows = [*others, *kept, *returned][::order]
+    store = Store(run(tmp_path, rows, "--target-event", "buy", "--only-seen", header="user,item,event,quantity,time"))
+    assert [found.item for found in store.recommend(99)] == [1]
+    assert {seen.item: seen.time.timestamp() for seen in store.run().history(99)} == {1: JANUARY, 2: JANUARY + 1}
+
+
+def test_ratings_keep_their_dislikes_beside_views(tmp_path):
+    ratings = [(user, item, "rate", value) for user, item, value, _ in random_events()]
+    views = [(user, item, "view", 1) for user, item, _, _ in random_events(seed=1, count=3000)]
+    store = Store(run(tmp_path, ratings + views, "--target-event", "rate", header="user,item,event,rating"))
+    history = [seen for user in range(60) for seen in store.run().history(user)]
+    assert {seen.event for seen in history} == {"rate", "view"}
+    assert all((seen.weight > 0) == (seen.event == "view" or seen.value >= 3) for seen in history)
+
+
+def test_a_reorder_list_is_calibrated_on_what_is_bought_again(tmp_path):
+    draw = random.Random(0)
+    regulars = [(user, user % 50) for user in range(600) for _ in range(12)]
+    explorers = [(user, 50 + step) for user in range(600, 1200) for step in draw.sample(range(200), 12)]
+    rows = [(*pair, 1, JANUARY + draw.randrange(30 * DAY)) for pair in regulars + explorers]
+    evidence = Store(run(tmp_path, rows, "--only-seen")).run().published.calibration.evidence
+    assert evidence.users <= 600 and evidence.ndcg == 1
