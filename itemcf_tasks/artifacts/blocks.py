@@ -38,7 +38,8 @@ def empty(dtype: type) -> Any:
 
 
 def write_parts(uri: str, parts: Iterable[Block], durable: bool = False) -> str:
-    return _write_arrays(uri, map(vars, parts), durable)
+    arrays = ({declared.name: getattr(part, declared.name) for declared in fields(part)} for part in parts)
+    return _write_arrays(uri, arrays, durable)
 
 
 def read_matrix(uri: str) -> Csr:

@@ -63,15 +63,18 @@ class LearnedRule(ScoringRule):
         return True
 
     def item_weights(self, items: Array, fitted: Csr, unfitted: Array, popularity: Popularity) -> tuple[Csr, Array]:
-        counts = np.maximum(popularity.counts, 1.0)
+        values = self.values
+        log_column_factors = (
+            values.trend_boost * popularity.log_trends - values.popularity_damping * popularity.log_counts
+        )
         weights = np.empty_like(fitted.values)
         largest = np.empty(len(items), np.float32)
         scale_weights(
             fitted=fitted,
             unfitted=unfitted,
-            fitted_share=float(self.values.fitted_share),
-            row_factors=counts[items] ** self.values.source_boost,
-            column_factors=counts**-self.values.popularity_damping * popularity.trends() ** self.values.trend_boost,
+            fitted_share=float(values.fitted_share),
+            row_factors=np.exp(values.source_boost * popularity.log_counts[items]),
+            column_factors=np.exp(log_column_factors),
             weights=weights,
             largest=largest,
         )
@@ -92,7 +95,7 @@ class LearnedRule(ScoringRule):
     def own_factors(self, popularity: Popularity, typical: TypicalRow) -> Array:
         if not self._has_own_scores:
             return NOTHING
-        steady_heat = popularity.counts * popularity.trends()
+        steady_heat = popularity.counts * popularity.trends
         return (typical.largest_weight or 1) * (steady_heat / (steady_heat.max(initial=0) or 1)) ** OWN_TREND_POWER
 
 

@@ -29,7 +29,7 @@ class Room(NamedTuple):
 
 def prior_row(trending: Trending, is_allowed: Array) -> tuple[Array, Array]:
     """The items that get a prior, and what each gets."""
-    positions = np.flatnonzero(is_allowed[trending.items] & (trending.shares > 0))[:PRIOR_ITEMS]
+    positions = np.flatnonzero(is_allowed.take(trending.items) & (trending.shares > 0))[:PRIOR_ITEMS]
     return trending.items[positions], trending.shares[positions]
 
 

@@ -87,7 +87,7 @@ class ScoringRule:
 
     def trending(self, popularity: Popularity, typical: TypicalRow) -> Trending:
         """The items' side as a whole."""
-        items = popularity.trending_items() if self.scoring.has_prior else np.empty(0, np.uint32)
+        items = popularity.trending_items if self.scoring.has_prior else np.empty(0, np.uint32)
         return Trending(
             items=items,
             shares=self.prior(popularity, typical)[items].astype(np.float32),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -53,6 +54,9 @@ class Popularity(Block):
     def of_nothing(cls) -> Self:
         return cls(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
+    # Calibration asks for these in every trial, so they are kept.
+
+    @cached_property
     def trends(self) -> Array:
         """How much hotter each item is than its count would suggest. An ordinary item has 1."""
         heat_per_user = self.heat.sum() / max(self.counts.sum(), 1)
@@ -60,11 +64,20 @@ class Popularity(Block):
         shrinkage = max(TREND_SHRINKAGE * heat_per_user, 1)
         return (self.heat + shrinkage) / (heat_per_user * self.counts + shrinkage)
 
+    @cached_property
+    def log_trends(self) -> Array:
+        return np.log(self.trends).astype(np.float32)
+
+    @cached_property
+    def log_counts(self) -> Array:
+        return np.log(np.maximum(self.counts, 1), dtype=np.float32)
+
+    @cached_property
     def trending_items(self) -> Array:
         """The items that anyone likes, the most in demand first. Ties go by heat, and then by number."""
         # Rounding keeps the order in which the users were added up from deciding a tie.
-        order = np.lexsort([-self.heat.astype(np.float32), -self.demand.astype(np.float32)]).astype(np.uint32)
-        return order[self.counts[order] > 0]
+        liked = np.flatnonzero(self.counts).astype(np.uint32)
+        return liked[np.lexsort([-self.heat[liked].astype(np.float32), -self.demand[liked].astype(np.float32)])]
 
 
 def measure_popularity(
