@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
+from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.product import Terms
 from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, compile_measure, new_scratch
@@ -164,3 +166,20 @@ def test_no_block_of_ratings_stays_mapped_after_its_task(tmp_path):
     finally:
         gc.enable()
     assert not re.findall(rf"{tmp_path}/\S*/(?:events|users|weights|stripe|columns|directory)-\S*", mapped)
+
+
+def test_no_cycle_of_references_holds_data(tmp_path):
+    """The command collects cycles rarely, so one that held a chunk would make memory grow with the input."""
+    rows = random_events(users=600, count=9000)
+    run(tmp_path, rows, name="compiling")
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        store = run(tmp_path, rows)
+        gc.collect()
+        held = {type(found).__name__ for found in gc.garbage if isinstance(found, Block | pa.Array | pa.ChunkedArray)}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert manifest(store)["counters"]["CALIBRATION_USERS"] > 0
+    assert held == set()

@@ -1,7 +1,7 @@
 """Holds out a part of a run's own events, and measures how well lists made without them foresee them."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -136,7 +136,7 @@ class Trials:
             allow_seen=scoring.ranks_seen,
             only_seen=scoring.only_seen,
         )
-        self._popularity = cache(self._measure_popularity)
+        self._popularity = cache(partial(trend.measure_popularity, [self._history], index.size, self.scoring.events))
 
         # Only the rows of the judged users' items are loaded.
         uses = tally(self._users.items[self._users.values > 0], index.size)
@@ -180,9 +180,6 @@ class Trials:
         entries = rule.weigh(self._users)
         is_seen = self.scoring.events.is_target(self._users)
         return Histories(self._users.indptr, self._users.items, entries.weights, is_seen, entries.own_scores)
-
-    def _measure_popularity(self, half_life: float) -> trend.Popularity:
-        return trend.measure_popularity([self._history], self._num_items, self.scoring.events, half_life)
 
 
 def _rows_of(weights: FittedWeights, items: Array) -> tuple[Csr, Array]:

@@ -94,6 +94,8 @@ class _Cleaning:
                 faults.append(Fault(line, cause(row), content))
             malformed += len(bad_rows)
             is_dropped[bad_rows] = True
+        # The causes refer back to this object, and that cycle would keep the chunk's cells in memory.
+        self._checks.clear()
         table = pa.table(columns)
         return Cleaned(
             table=table.filter(~is_dropped) if is_dropped.any() else table,
