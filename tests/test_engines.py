@@ -54,6 +54,7 @@ def test_a_spark_that_the_engine_started_is_stopped_and_leaves_no_trace(java):
         from pyspark.sql import SparkSession
         from itemcf_tasks.engines import open_engine
         os.environ.pop("PYSPARK_PYTHON", None)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         with open_engine("spark", threads=1) as engine:
             print(engine.map(abs, [-1]), engine.session.sparkContext.master)
         print(SparkSession.getActiveSession(), os.environ.get("PYSPARK_PYTHON"))
