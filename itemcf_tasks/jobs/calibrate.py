@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from itemcf_tasks import ids
-from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.events import EventChunk, Events
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.scoring import Calibration, Scoring
@@ -101,7 +100,7 @@ def _sample_chunk(task: SampleTask) -> None:
     chunk = EventChunk.read(task.chunk)
     is_left_out = ids.hashes(chunk.user_ids) / 2.0**64 > task.share
     sampled = next(divide(chunk, task.index, is_left_out.astype(np.uint32), part_count=2))
-    blocks.write_parts(task.target, [sampled])
+    sampled.write(task.target)
 
 
 def _split(task: SplitTask) -> ValidationSplit:
