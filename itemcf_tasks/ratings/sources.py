@@ -184,8 +184,11 @@ def describe(uri: str) -> Source:
 def _checksum(path: str, size: int) -> str:
     """Of both ends of the first `size` bytes. It tells a file that has grown from one that was written anew."""
     length = min(size, _CHECKED_BYTES)
-    with open(path, "rb", buffering=0) as file:
-        ends = os.pread(file.fileno(), length, 0) + os.pread(file.fileno(), length, size - length)
+    descriptor = os.open(path, os.O_RDONLY)  # A file object would take as long to make as the reading takes.
+    try:
+        ends = os.pread(descriptor, length, 0) + os.pread(descriptor, length, size - length)
+    finally:
+        os.close(descriptor)
     return f"{zlib.crc32(ends):08x}"
 
 

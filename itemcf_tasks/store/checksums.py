@@ -176,7 +176,7 @@ def _committed_checksums(folder: str) -> dict[str, str]:
 
 
 def _open(uri: str, mapped: bool = False) -> pa.NativeFile:
-    if mapped and is_local(uri):
-        return pa.memory_map(uri)
+    if is_local(uri):
+        return pa.memory_map(uri) if mapped else pa.OSFile(uri)
     system, path = locate(uri)
     return system.open_input_file(path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -54,8 +54,13 @@ class Parquet(Format):
 
     def also_fits(self, file: InputFile, layout: Layout) -> bool:
         with _opened(file) as reader:
-            is_alike = reader.schema_arrow == self.schema and _int96_columns(reader) == self.int96_columns
-            return bool(is_alike and reader.metadata.num_rows)
+            if reader.schema_arrow != self.schema or not reader.metadata.num_rows:
+                return False
+            return not self._has_timestamps or _int96_columns(reader) == self.int96_columns
+
+    @cached_property
+    def _has_timestamps(self) -> bool:
+        return any(pa.types.is_timestamp(field.type) for field in self.schema or [])
 
     def split(self, layout: Layout, rows: int) -> list[Piece]:
         if layout.file.size <= min(rows, SMALL_FILE // BYTES_A_ROW):
@@ -72,10 +77,11 @@ class Parquet(Format):
 
     def read_together(self, pieces: Sequence[Piece], rows: int) -> Iterator[Raw]:
         layout = pieces[0].layout
+        names = _column_names(layout)
         tables = []
         for piece in pieces:
             with _opened(piece.layout.file) as reader:
-                tables.append(reader.read(_column_names(layout), use_threads=False))
+                tables.append(reader.read(names, use_threads=False))
         yield self._by_role(pa.concat_tables(tables).combine_chunks(), layout)
 
     def _by_role(self, rows: pa.Table | pa.RecordBatch, layout: Layout) -> Raw:
@@ -105,7 +111,8 @@ def _locate(table: pa.Table, row: int) -> tuple[int, str]:
 def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
     try:
         with files.open_file(file.path) as opened:
-            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us")
+            # Fetching ahead hides the delay of an object store. On a local disk its threads only cost time.
+            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us", pre_buffer=not files.is_local(file.path))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if _is_passing(error):
             raise
