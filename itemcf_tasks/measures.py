@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.kernels.similarity import compile_measure
-from itemcf_tasks.kernels.sparse import row_sums
+from itemcf_tasks.kernels.sparse import inner, row_sums
 from itemcf_tasks.settings.similarity import MEASURES, MeasureSettings
 
 _WEIGHT_STEP = 2.0**-10
@@ -156,7 +156,7 @@ class Damped(Counting):
 
     def user_weights(self, lengths: Array) -> Array:
         weights = damped_user_weights(lengths, self.settings.user_damping)
-        typical = (weights @ lengths) / max(lengths.sum(), 1) or 1
+        typical = inner(weights, lengths) / max(lengths.sum(), 1) or 1
         return np.ceil(weights / typical / _WEIGHT_STEP) * _WEIGHT_STEP + _USER_MARK
 
     def norms(self, items: ItemVectors, weights: Array) -> Array:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.kernels.bands import without_bands
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.product import Terms
 from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, compile_measure, new_scratch
@@ -59,17 +60,20 @@ def test_sums_that_cancel_keep_their_precision(tmp_path):
 def test_a_count_stays_exact_where_float32_would_stop_rising():
     """Two items share 2**24 + 1 users, and the measure takes 2**24 off their dot product."""
     users = 2**24 + 1
-    terms = Terms(np.zeros(users, np.int64), np.ones(users, np.int64), np.ones(users))
+    terms = Terms(np.zeros(users, np.uint32), np.zeros(users, np.int64), np.ones(users, np.int64), np.ones(users))
+    items = Items(first=1, indptr=np.array([0, users]), terms=terms)
+    one_row = Csr(np.array([0, 1]), np.zeros(1, np.uint16), np.ones(1, np.float32))
+    candidates = Candidates(first=0, width=1, user_rows=without_bands(one_row))
     lists = new_top_lists(rows=1, count=1, floor=floor_key(None))
     compare(
-        items=Items(first=1, indptr=np.array([0, users]), terms=terms),
-        candidates=Candidates(first=0, width=1, columns=np.zeros(1, np.uint16), values=np.ones(1, np.float32)),
+        items=items,
+        candidates=candidates,
         norms=Norms(np.ones(2), np.ones(2), constants=np.array([2.0**24])),
         measure=compile_measure(lambda dot, a, b, constants: dot - constants[0], cached=False),
         is_two_way=False,
         item_lists=lists,
         candidate_lists=lists,
-        scratch=new_scratch(width=1, count=1, is_two_way=False),
+        scratch=new_scratch(items, candidates, count=1, is_two_way=False),
     )
     assert ranked(lists).values.tolist() == [1]
 

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from itemcf_tasks.kernels.similarity import _ENTRIES_IN_CACHE
+from itemcf_tasks.artifacts.item_ratings import UserWeights
+from itemcf_tasks.kernels import batch
 from itemcf_tasks.settings import MEASURES
 from tests import reference
+from tests.ranking import reference as default_reference
 from tests.support import MAHOUT_SUM, assert_same, itemcf, random_events, run, runs, scores, table
 
 MAHOUTS = [name for name in MEASURES if name != "SIMILARITY_DAMPED"]
@@ -73,13 +75,39 @@ def test_long_rows_keep_their_best(tmp_path):
     assert len(partial.splitlines()) > len(expected) + 100
 
 
-def test_users_in_several_tiles_add_up(tmp_path):
+def skewed_ratings(users, items):
+    """Some users have most of the popular items, and the rarest items have a few users."""
     draw = np.random.default_rng(5)
-    matrix = draw.integers(1, 6, (9000, 400)) * (draw.random((9000, 400)) < 30 / (np.arange(400) + 40))
-    store = run(tmp_path, zip(*matrix.nonzero(), matrix[matrix > 0], strict=True), *MAHOUT_SUM, "-m", 400)
-    units = matrix / np.linalg.norm(matrix, axis=0)
-    found = np.eye(400)
+    chances = draw.lognormal(2.5, 1, (users, 1)) / (np.arange(items) + 20) * np.geomspace(1, 0.003, items)
+    return draw.integers(1, 11, (users, items)) / 2 * (draw.random((users, items)) < chances)
+
+
+def similarity_matrix(store, items):
+    found = np.zeros((items, items))
     for pair, score in scores(store, "similarities").items():
         found[pair] = score
-    assert np.count_nonzero(matrix[:, :100]) > 2 * _ENTRIES_IN_CACHE
-    np.testing.assert_allclose(found, units.T @ units, rtol=1e-6)
+    return found
+
+
+@pytest.mark.parametrize("kind", ["half stars", "any numbers", "rare items with any numbers", "weighted users"])
+def test_users_in_several_tiles_add_up(tmp_path, monkeypatch, kind):
+    """The four kinds take the ways through the kernels that small cells, no cells, and real factors lead to."""
+    monkeypatch.setattr(batch, "BYTES_IN_TILE", 1 << 16)
+    matrix = skewed_ratings(users=3000, items=700)
+    if kind == "any numbers":
+        matrix *= 1.125
+    if kind == "rare items with any numbers":
+        matrix[:, 500:] *= -1.125
+    matrix = matrix[matrix.any(axis=1)][:, matrix.any(axis=0)]
+    flags = ["--min-rating", 0, "--scoring", "sum"] if kind == "weighted users" else [*MAHOUT_SUM, "--threshold=-1"]
+    store = run(tmp_path, zip(*matrix.nonzero(), matrix[matrix != 0], strict=True), *flags, "-m", 700)
+
+    units = matrix / np.linalg.norm(matrix, axis=0)
+    expected = units.T @ units * (1 - np.eye(matrix.shape[1]))
+    if kind == "weighted users":
+        expected = default_reference.similarities(default_reference.Data([], [], np.sign(matrix), None, None))
+    found = similarity_matrix(store, matrix.shape[1])
+    np.testing.assert_allclose(found, expected, rtol=1e-5 if kind == "weighted users" else 1e-6, atol=1e-12)
+    head = UserWeights.read(str(min(store.glob("work/normsAndTranspose/*/*/columns-*"))))
+    assert len(head.cells) + 16 * len(head.columns) > 2 * batch.BYTES_IN_TILE
+    assert (len(head.cells) > 0) == (kind != "any numbers") and len(head.columns) > 0

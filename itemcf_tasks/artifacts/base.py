@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Generic, Self, TypeVar
 
 import pyarrow as pa
-from pydantic import AfterValidator, BaseModel, PlainSerializer, SerializationInfo, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, SerializationInfo, ValidationInfo
 
 from itemcf_tasks.store import outputs
 from itemcf_tasks.store.outputs import Manifest
@@ -26,6 +26,8 @@ File = Annotated[str, AfterValidator(_renamed), PlainSerializer(_renamed)]
 
 class Stored(BaseModel, frozen=True):
     """A value that can be written into a manifest, alone or as a part of another."""
+
+    model_config = ConfigDict(defer_build=True)  # A process imports many of these that it never uses.
 
     def to_facts(self, rename: Rename) -> dict[str, Any]:
         return self.model_dump(mode="json", context=rename)

@@ -1,16 +1,23 @@
 """Named arrays in an uncompressed Arrow IPC file. A file may have several parts, so that a task can read just one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields, replace
+from functools import cache
 from itertools import chain
-from typing import Any, Self
+from typing import Annotated, Any, Self, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
 
 from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels import packing
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.store import files
+
+# The types of fields that are stored packed.
+Numbers = Annotated[Array, packing.NUMBERS]
+Values = Annotated[Array, packing.VALUES]
+Times = Annotated[Array, packing.TIMES]
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,12 @@ class Block:
 
     @classmethod
     def read(cls, uri: str, part: int | None = None) -> Self:
-        """The arrays are read-only. One that the file lacks keeps its default."""
+        """The arrays must not be changed. One that the file lacks keeps its default."""
+        return cls.read_packed(uri, part).unpacked()
+
+    @classmethod
+    def read_packed(cls, uri: str, part: int | None = None) -> Self:
+        """For a reader who only picks elements out, and unpacks those."""
         stored = _read_arrays(uri, part)
         arrays = {
             declared.name: stored[declared.name] if declared.type is pa.Array else stored[declared.name].to_numpy()
@@ -29,7 +41,17 @@ class Block:
         return cls(**arrays)
 
     def write(self, uri: str, durable: bool = False) -> str:
-        return write_parts(uri, [self], durable)
+        packed = {name: way.pack(getattr(self, name)) for name, way in _packings(fields(self)).items()}
+        return write_parts(uri, [replace(self, **packed)], durable)
+
+    def unpacked(self) -> Self:
+        return replace(self, **{name: way.unpack(getattr(self, name)) for name, way in _packings(fields(self)).items()})
+
+
+@cache
+def _packings(all_fields: tuple[Field[Any], ...]) -> dict[str, packing.Packing]:
+    packed_fields = [declared for declared in all_fields if get_origin(declared.type) is Annotated]
+    return {declared.name: get_args(declared.type)[1] for declared in packed_fields}
 
 
 def empty(dtype: type) -> Any:
@@ -38,13 +60,15 @@ def empty(dtype: type) -> Any:
 
 
 def write_parts(uri: str, parts: Iterable[Block], durable: bool = False) -> str:
+    """The arrays are written as they are, because they must have the same types in all the parts."""
     arrays = ({declared.name: getattr(part, declared.name) for declared in fields(part)} for part in parts)
     return _write_arrays(uri, arrays, durable)
 
 
 def read_matrix(uri: str) -> Csr:
     stored = _read_arrays(uri, part=None)
-    return Csr(*[stored[name].to_numpy() for name in Csr._fields])
+    indptr, columns, values = (stored[name].to_numpy() for name in Csr._fields)
+    return Csr(indptr, columns, packing.VALUES.unpack(values))
 
 
 def write_matrix(uri: str, matrix: Csr) -> str:

@@ -9,7 +9,7 @@ from pydantic import Field
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.base import Artifact, File, Rows
-from itemcf_tasks.artifacts.blocks import Block, empty
+from itemcf_tasks.artifacts.blocks import Block, Numbers, Times, Values, empty
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class EventChunk(Block):
     user_ids: pa.Array
     item_ids: pa.Array
     item_counts: Array  # for each of `item_ids`, how many events it has
-    users: Array  # (n_events,) positions in `user_ids`
-    items: Array  # (n_events,) positions in `item_ids`
-    values: Array  # (n_events,) float32
-    times: Array  # (n_events,) microseconds, or empty where the input has no times
+    users: Numbers  # (n_events,) positions in `user_ids`
+    items: Numbers  # (n_events,) positions in `item_ids`
+    values: Values  # (n_events,) float32
+    times: Times  # (n_events,) microseconds, or empty where the input has no times
     types: Array = empty(np.uint8)  # (n_events,) positions in `Events.event_types`, or empty where it has no types
 
 

@@ -9,7 +9,8 @@ from itemcf_tasks.artifacts.base import Artifact, File, Rows
 from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.artifacts.stripes import Stripes
 from itemcf_tasks.artifacts.users import UserVectors
-from itemcf_tasks.kernels.sparse import rows_of_entries
+from itemcf_tasks.kernels.bands import Banded, entries_of
+from itemcf_tasks.kernels.sparse import Csr, rows_of_entries
 
 
 class ItemRatings(Artifact, frozen=True):
@@ -41,16 +42,26 @@ class ItemNorms(Block):
 
 
 @dataclass(frozen=True)
-class OwnPositions(Block):
-    positions: Array  # for each rating of a stripe, where it is in the matrix by user
+class UserWeights(Block):
+    """The weights by user for some consecutive items, as a `Banded`. Columns count from the first of the items."""
+
+    indptr: Array  # (n_users + 1,)
+    columns: Array
+    values: Array
+    band_indptr: Array
+    cells: Array  # uint8
+    unit: Array  # (1,)
+
+    @property
+    def matrix(self) -> Banded:
+        return Banded(Csr(self.indptr, self.columns, self.values), self.band_indptr, self.cells, float(self.unit[0]))
 
 
 class WeightedRatings(Artifact, frozen=True):
     """The same ratings, weighed for the measure and stored by user, with each item's norms."""
 
     by_item: ItemRatings
-    by_user: Stripes  # each file has a row for every user, and only the columns of its stripe of items
-    own_positions: list[File]  # an OwnPositions for each stripe of `by_item` that is in the head
+    by_user: Stripes  # each a UserWeights, with a row for every user, and only the columns of its stripe of items
     norms: File  # an ItemNorms
     rated_items: int
     pairs: int  # of ratings that share a user
@@ -62,12 +73,13 @@ class WeightedRatings(Artifact, frozen=True):
         item_ids = self.by_item.users.index.ids()
         user_ids = self.by_item.users.user_ids()
         norms = ItemNorms.read(self.norms)
-        for first_item, matrix in self.by_user.matrices():
+        for first_item, file in zip(self.by_user.bounds, self.by_user.files, strict=False):
+            users, items, weights = entries_of(UserWeights.read(file).matrix)
             columns = {
-                "user": user_ids.take(rows_of_entries(matrix.indptr)),
-                "item": item_ids[first_item:].take(matrix.columns),
-                "count": norms.counts[first_item:][matrix.columns],
-                "weight": matrix.values.astype(float),
-                "norm": norms.as_item[first_item:][matrix.columns],
+                "user": user_ids.take(users),
+                "item": item_ids[first_item:].take(items),
+                "count": norms.counts[first_item:][items],
+                "weight": weights,
+                "norm": norms.as_item[first_item:][items],
             }
             yield pa.table(columns)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
-from itemcf_tasks.artifacts.blocks import Block, empty
+from itemcf_tasks.artifacts.blocks import Block, Values, empty
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.scoring import Scoring
 from itemcf_tasks.artifacts.users import UserBlock
@@ -17,7 +17,7 @@ from itemcf_tasks.artifacts.weights import ScoringWeights
 
 @dataclass(frozen=True)
 class EntryWeights(Block):
-    weights: Array  # for each entry of a UserBlock, how much it counts in the scores
+    weights: Values  # for each entry of a UserBlock, how much it counts in the scores
     own_scores: Array = empty(np.float32)  # what each entry adds to the score of its own item, if the rule says any
 
 
@@ -38,8 +38,13 @@ class Preferences(Artifact, frozen=True):
     listed_users_found: int | None  # None where every user is served
 
     def read_block(self, number: int) -> tuple[UserBlock, EntryWeights]:
-        block = UserBlock.read(self.blocks[number])
-        return replace(block, ids=ids.as_kind(block.ids, self.has_text_users)), EntryWeights.read(self.weights[number])
+        block, entries = self.read_packed_block(number)
+        return block.unpacked(), entries.unpacked()
+
+    def read_packed_block(self, number: int) -> tuple[UserBlock, EntryWeights]:
+        block = UserBlock.read_packed(self.blocks[number])
+        entries = EntryWeights.read_packed(self.weights[number])
+        return replace(block, ids=ids.as_kind(block.ids, self.has_text_users)), entries
 
     def counters(self) -> dict[str, int]:
         counters = {"USERS_TO_SERVE": self.users_to_serve}

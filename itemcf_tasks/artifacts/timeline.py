@@ -8,6 +8,7 @@ import numpy as np
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.artifacts.events import EventChunk
+from itemcf_tasks.kernels.packing import TIMES
 from itemcf_tasks.moments import DAY, to_micros
 
 HOUR = DAY // 24
@@ -29,7 +30,7 @@ class Timeline(Block):
 
 def timeline_of(chunk: str) -> Timeline:
     """The timeline of one chunk of events, which must have times."""
-    hours = EventChunk.read(chunk).times // HOUR
+    hours = TIMES.unpack(EventChunk.read_packed(chunk).times) // HOUR
     first_hour = hours.min()
     hours -= first_hour
     counts = np.bincount(hours)

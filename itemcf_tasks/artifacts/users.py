@@ -10,28 +10,38 @@ from pydantic import Field
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.base import Artifact, File, Rows, Stored
-from itemcf_tasks.artifacts.blocks import Block, empty
+from itemcf_tasks.artifacts.blocks import Block, Numbers, Times, Values, empty
 from itemcf_tasks.artifacts.items import ItemIndex
-from itemcf_tasks.kernels.sparse import Csr, rows_of_entries, select_rows
+from itemcf_tasks.kernels.sparse import Csr, rows_of_entries, select_rows, tally_nonzero
 
 
 @dataclass(frozen=True)
-class UserBlock(Block):
-    """Some users, with one entry for each item that a user has. A user's entries are in order of item."""
+class UserRatings(Block):
+    """The first arrays of a `UserBlock`, for a reader that needs no more."""
 
     ids: pa.Array  # (n_users,)
     indptr: Array  # (n_users + 1,)
-    items: Array  # (n_entries,) the items' numbers
-    values: Array  # (n_entries,) float32; 0 only marks the item as seen
-    times: Array  # (n_entries,) of the pair's latest (target) event, or empty where the input has no times
-    types: Array = empty(np.uint16)  # (n_entries,) a bit for each type of the pair's events, or empty without types
-    # (n_entries,) the pair's target events, of which older ones count less. Empty if no pair is repeated.
-    frequencies: Array = empty(np.float32)
-    given_values: Array = empty(np.float32)  # (n_entries,) the values before dislikes became 0, or empty if the same
+    items: Numbers  # (n_entries,) the items' numbers
+    values: Values  # (n_entries,) float32; 0 only marks the item as seen
 
     @property
     def matrix(self) -> Csr:
         return Csr(self.indptr, self.items, self.values)
+
+    def item_counts(self, num_items: int) -> Array:
+        """(num_items,) how many of the users have each item with a value other than 0."""
+        return tally_nonzero(self.items, self.values, num_items)
+
+
+@dataclass(frozen=True)
+class UserBlock(UserRatings):
+    """Some users, with one entry for each item that a user has. A user's entries are in order of item."""
+
+    times: Times  # (n_entries,) of the pair's latest (target) event, or empty where the input has no times
+    types: Array = empty(np.uint16)  # (n_entries,) a bit for each type of the pair's events, or empty without types
+    # (n_entries,) the pair's target events, of which older ones count less. Empty if no pair is repeated.
+    frequencies: Values = empty(np.float32)
+    given_values: Values = empty(np.float32)  # (n_entries,) the values before dislikes became 0, or empty if the same
 
     def take_users(self, rows: Array) -> Self:
         indptr, entries = select_rows(self.indptr, rows)
@@ -119,7 +129,7 @@ class UserVectors(Artifact, frozen=True):
 
     def user_ids(self) -> pa.Array:
         """In order of the users' numbers, which run through the blocks."""
-        return ids.concat(UserBlock.read(path).ids for path in self.blocks)
+        return ids.concat(UserBlock.read_packed(path).ids for path in self.blocks)
 
     def counters(self) -> dict[str, int]:
         return {"numUsers": self.num_users, "USERS": self.num_users, "RATINGS": self.ratings}

@@ -17,8 +17,9 @@ from itemcf_tasks.kernels.sparse import Csr, row_maxima
 class PairWeights(Block):
     """The weights of some pairs of items, in the order that the similarity matrix has them."""
 
-    fitted: Array
     unfitted: Array  # the shared users over the users of the row's item
+    fitted: Array = empty(np.float32)
+    row_factors: Array = empty(np.float32)  # Where there is no `fitted`, it is `unfitted` times its row's factor.
 
 
 class WeightsPart(Stored, frozen=True):
@@ -48,8 +49,11 @@ class FittedWeights(Artifact, frozen=True):
 
     def read_stripe(self, stripe: int) -> tuple[Csr, Array]:
         """The stripe with its fitted weights, and the unfitted weight of each of its entries."""
+        return self.of_stripe(stripe, self.similarities.stripes.read(stripe))
+
+    def of_stripe(self, stripe: int, matrix: Csr) -> tuple[Csr, Array]:
+        """The same for a caller who has read the stripe's similarities already."""
         stripes = self.similarities.stripes
-        matrix = stripes.read(stripe)
         fitted = np.empty(len(matrix.columns), np.float32)
         unfitted = np.empty_like(fitted)
         for part in self.parts:
@@ -58,10 +62,14 @@ class FittedWeights(Artifact, frozen=True):
                 continue
             indptr = part.row_starts_in(matrix, stripes.items_of(stripe))
             rows = slice(indptr[0], indptr[-1])
-            is_in_group = matrix.columns[rows] % np.uint32(part.groups) == part.group
-            entries = np.flatnonzero(is_in_group) if part.groups > 1 else slice(None)
+            entries: slice | Array = slice(None)
+            if part.groups > 1:
+                entries = np.flatnonzero(matrix.columns[rows] % np.uint32(part.groups) == part.group)
             weights = PairWeights.read(part.file, part=own_stripes.index(stripe))
-            fitted[rows][entries] = weights.fitted
+            if len(weights.row_factors):
+                fitted[rows][entries] = weights.unfitted * np.repeat(weights.row_factors, np.diff(indptr))
+            else:
+                fitted[rows][entries] = weights.fitted
             unfitted[rows][entries] = weights.unfitted
         return matrix._replace(values=fitted), unfitted
 

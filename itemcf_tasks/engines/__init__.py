@@ -12,6 +12,8 @@ R = TypeVar("R")
 
 
 class Engine:
+    threads = 1  # how many a task may use while it is the only one
+
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         """Call the function on each task, and return the results in the tasks' order.
 

@@ -12,7 +12,8 @@ from itemcf_tasks.engines.limits import usable_threads
 
 class EmbeddedEngine(Engine):
     def __init__(self, threads: int | None = None) -> None:
-        self._pool = ThreadPoolExecutor(threads or usable_threads())
+        self.threads = threads or usable_threads()
+        self._pool = ThreadPoolExecutor(self.threads)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         futures = [self._pool.submit(function, task) for task in tasks]

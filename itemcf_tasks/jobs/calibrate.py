@@ -26,6 +26,7 @@ from itemcf_tasks.settings.ranking import CalibrationSettings, ScoringNumbers
 from itemcf_tasks.store import files
 
 SAMPLED_EVENTS = 3_000_000
+MOST_SEARCH_THREADS = 8
 FEWEST_USERS = 200  # With fewer, the search mostly fits noise.
 
 
@@ -52,6 +53,7 @@ class SearchTask:
     weights: FittedWeights
     scoring: Scoring
     fixed: set[str]
+    threads: int
 
 
 def run(step: Step[CalibrationSettings], events: Events, users: UserVectors) -> Calibration:
@@ -74,7 +76,9 @@ def run(step: Step[CalibrationSettings], events: Events, users: UserVectors) -> 
     else:
         weights = _learn(step, split.history)
         fixed = {name for name in ScoringNumbers.model_fields if getattr(settings, name) is not None}
-        [calibration] = step.engine.map(_search, [SearchTask(split, weights, scoring, fixed)])
+        threads = min(step.engine.threads, MOST_SEARCH_THREADS)
+        search_task = SearchTask(split, weights, scoring, fixed, threads)
+        [calibration] = step.engine.map(_search, [search_task])
     files.remove_scratch(step.folder)
     return calibration
 
@@ -97,7 +101,7 @@ def _too_few_users(scoring: Scoring, reason: str) -> Calibration:
 
 def _sample_chunk(task: SampleTask) -> None:
     """Users are sampled by the hash of their id, so the sample depends neither on the chunks nor on the rows' order."""
-    chunk = EventChunk.read(task.chunk)
+    chunk = EventChunk.read_packed(task.chunk)
     is_left_out = ids.hashes(chunk.user_ids) / 2.0**64 > task.share
     sampled = next(divide(chunk, task.index, is_left_out.astype(np.uint32), part_count=2))
     sampled.write(task.target)
@@ -109,4 +113,4 @@ def _split(task: SplitTask) -> ValidationSplit:
 
 
 def _search(task: SearchTask) -> Calibration:
-    return choose_values(Trials(task.split, task.weights, task.scoring), task.fixed)
+    return choose_values(Trials(task.split, task.weights, task.scoring), task.fixed, task.threads)

@@ -16,25 +16,36 @@ import numpy as np
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.matrices import ItemItemMatrix
-from itemcf_tasks.artifacts.users import ItemCounts, UserVectors
+from itemcf_tasks.artifacts.users import ItemCounts, UserRatings, UserVectors
 from itemcf_tasks.artifacts.weights import FittedWeights, PairWeights, WeightsPart
 from itemcf_tasks.jobs.step import Step
+from itemcf_tasks.kernels import fitting
+from itemcf_tasks.kernels.fitting import Likes
 from itemcf_tasks.kernels.sparse import Csr, keep_entries, stack
-from itemcf_tasks.ranking.ridge import RidgeProblem
+from itemcf_tasks.ranking.ridge import LikedItems, RidgeProblem, Users, WeightedCounts, user_weights
 from itemcf_tasks.settings.similarity import FitSettings
+from itemcf_tasks.store import files
 
 FEWEST_FITTED_ITEMS = 20_000  # Beyond these, an item is rare if it has fewer users than the ridge.
-BYTES_PER_FITTED_PAIR = 48
-BYTES_PER_RARE_PAIR = 28
+BYTES_PER_FITTED_PAIR = 72
+BYTES_PER_RARE_PAIR = 24
 RATINGS_WORTH_TWO_TASKS = 200_000
 RATINGS_PER_TASK = 15_000_000
 MOST_TASKS_FOR_SPEED = 8  # Every task reads all the users, so more would gain little.
 
 
 @dataclass(frozen=True)
+class LikesTask:
+    blocks: dict[str, str]  # for each block of users, where its liked items go
+    num_items: int
+    settings: FitSettings
+    counts_target: str
+
+
+@dataclass(frozen=True)
 class FitTask:
     similarities: ItemItemMatrix
-    user_blocks: list[str]
+    users: Users
     part: WeightsPart
     is_rare: bool
     settings: FitSettings
@@ -64,9 +75,47 @@ def run(step: Step[FitSettings], similarities: ItemItemMatrix, users: UserVector
         ]
 
     parts = fitted_parts + rare_parts
-    tasks = [FitTask(similarities, users.blocks, part, part in rare_parts, settings) for part in parts]
+    likes = _write_likes(step, users)
+    tasks = [FitTask(similarities, likes, part, part in rare_parts, settings) for part in parts]
     negative = sum(step.engine.map(_fit, tasks))
+    for path in [*likes.blocks, likes.counts]:
+        files.remove(path)
     return FittedWeights(similarities=similarities, parts=parts, ridge=settings.ridge, negative=negative)
+
+
+def _write_likes(step: Step[FitSettings], users: UserVectors) -> Users:
+    """Every task goes through the users several times, so they are first cut down to what it needs."""
+    targets = list(zip(users.blocks, step.paths("likes", len(users.blocks)), strict=True))
+    count = min(len(targets), MOST_TASKS_FOR_SPEED)
+    tasks = [
+        LikesTask(dict(targets[number::count]), users.index.size, step.settings, step.path("counts", number))
+        for number in range(count)
+    ]
+    likings = sum(step.engine.map(_keep_likes, tasks))
+    counts = np.zeros(users.index.size)
+    for task in tasks:
+        counts += WeightedCounts.read(task.counts_target).counts
+        files.remove(task.counts_target)
+    return Users(
+        blocks=[target for _, target in targets],
+        counts=WeightedCounts(counts).write(step.path("counts", count)),
+        scale=likings / counts.sum() if likings else 1.0,
+    )
+
+
+def _keep_likes(task: LikesTask) -> int:
+    """Returns how many likings the blocks have."""
+    counts = np.zeros(task.num_items)
+    likings = 0
+    for source, target in task.blocks.items():
+        ratings = UserRatings.read(source).matrix
+        indptr, items, _ = keep_entries(ratings, ratings.values > 0)
+        liked = LikedItems(indptr, items)
+        liked.write(target)
+        fitting.add_weighted_counts(Likes(liked.indptr, liked.items, user_weights(liked, task.settings)), counts)
+        likings += len(liked.items)
+    WeightedCounts(counts).write(task.counts_target)
+    return likings
 
 
 def _first_rare_item(counts: Array, settings: FitSettings) -> int:
@@ -89,18 +138,22 @@ def _fit(task: FitTask) -> int:
     stripes = task.similarities.stripes
     pieces = [_piece_of(stripes.read(stripe), stripes.items_of(stripe), part) for stripe in part.stripes_in(stripes)]
     piece_starts = np.cumsum([len(piece.columns) for piece in pieces])[:-1]
-    num_items = task.similarities.index.size
+    first_rows = np.cumsum([len(piece.indptr) - 1 for piece in pieces])[:-1]
     problem = RidgeProblem(
         kept=stack(pieces),
         first_item=part.start,
-        columns=range(part.group, num_items, part.groups),
-        num_items=num_items,
-        user_blocks=task.user_blocks,
+        columns=range(part.group, task.similarities.index.size, part.groups),
+        users=task.users,
         settings=task.settings,
     )
     del pieces
     weights = problem.solve_each_alone() if task.is_rare else problem.solve()
-    by_stripe = map(PairWeights, np.split(weights.fitted, piece_starts), np.split(weights.unfitted, piece_starts))
+    by_stripe = map(
+        PairWeights,
+        np.split(weights.unfitted, piece_starts),
+        np.split(weights.fitted, piece_starts),
+        np.split(weights.row_factors, first_rows),
+    )
     blocks.write_parts(part.file, by_stripe)
     return int(np.count_nonzero(weights.fitted < 0))
 
@@ -109,5 +162,7 @@ def _piece_of(matrix: Csr, items: range, part: WeightsPart) -> Csr:
     """A stripe's entries that are in the part, with the part's columns numbered from 0."""
     indptr = part.row_starts_in(matrix, items)
     entries = slice(indptr[0], indptr[-1])
+    if part.groups == 1:
+        return Csr(indptr - indptr[0], matrix.columns[entries], matrix.values[entries])
     columns, groups = np.divmod(matrix.columns[entries], np.uint32(part.groups))
     return keep_entries(Csr(indptr - indptr[0], columns, matrix.values[entries]), groups == part.group)

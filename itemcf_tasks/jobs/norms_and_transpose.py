@@ -1,6 +1,7 @@
 """normsAndTranspose: weigh the ratings for the measure, take each item's norms, and store the weights by user.
 
 The matrix by user is cut by columns, into wider stripes than the matrix by item, so that one fits a task's memory.
+Where the weights are a few small numbers, as stars are, each user's most popular items form a band.
 """
 
 from dataclasses import dataclass
@@ -10,23 +11,27 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.blocks import Block
-from itemcf_tasks.artifacts.item_ratings import ItemNorms, ItemRatings, OwnPositions, WeightedRatings
+from itemcf_tasks.artifacts.item_ratings import ItemNorms, ItemRatings, UserWeights, WeightedRatings
 from itemcf_tasks.artifacts.stripes import Stripes
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import offsets, scatter, scatter_positions, split, tally
+from itemcf_tasks.kernels.bands import Banded, count_past_bands, scatter_into_bands
+from itemcf_tasks.kernels.batch import BAND_STEP, unit_of
+from itemcf_tasks.kernels.sparse import Csr, offsets, scatter, split, tally
 from itemcf_tasks.measures import ItemVectors, load_measure, norms_of, weights_of
 from itemcf_tasks.settings.similarity import MeasureSettings
+from itemcf_tasks.store import files
 
 STRIPES_IN_WIDE_STRIPE = 16
+# A user's band ends where fewer than one of this many items is likely to be theirs. Users' weights make cells slower.
+CELLS_FOR_RATING = 24
+CELLS_FOR_WEIGHTED_RATING = 7
 
 
 @dataclass(frozen=True)
-class WideStripe(Block):
-    """The weights by user for some consecutive items, and those items' norms."""
+class StripeFacts(Block):
+    """What a task has found out about its users and items."""
 
-    indptr: Array  # (n_users + 1,)
-    columns: Array  # (n_ratings,) counted from the first of the items
-    values: Array  # (n_ratings,)
+    lengths: Array  # (n_users,) the ratings of each user in the wide stripe
     counts: Array  # (n_items,)
     as_item: Array  # (n_items,)
     as_neighbour: Array  # (n_items,)
@@ -38,26 +43,27 @@ class TransposeTask:
     stripes: range  # of the matrix by item
     settings: MeasureSettings
     target: str
-    position_targets: list[str]  # for all the stripes of the head
+    facts_target: str
 
 
 def run(step: Step[MeasureSettings], ratings: ItemRatings) -> WeightedRatings:
     bounds = ratings.stripes.bounds
     head_stripes = bounds.index(ratings.head)
-    own_positions = step.paths("positions", head_stripes)
     cuts = _wide_stripe_cuts(np.array(ratings.ratings_per_stripe), head_stripes, step.settings)
     by_user = Stripes(files=step.paths("columns", len(cuts) - 1), bounds=[bounds[cut] for cut in cuts])
     tasks = [
-        TransposeTask(ratings, range(start, stop), step.settings, target, own_positions)
-        for (start, stop), target in zip(pairwise(cuts), by_user.files, strict=True)
+        TransposeTask(ratings, range(start, stop), step.settings, by_user.files[number], step.path("facts", number))
+        for number, (start, stop) in enumerate(pairwise(cuts))
     ]
     step.engine.map(_transpose, tasks)
 
     lengths = np.zeros(ratings.users.num_users, np.int64)
     norms = np.empty((3, bounds[-1]))
-    for stripe, wide in enumerate(map(WideStripe.read, by_user.files)):
-        lengths += np.diff(wide.indptr)
-        norms[:, by_user.bounds[stripe] : by_user.bounds[stripe + 1]] = [wide.counts, wide.as_item, wide.as_neighbour]
+    for task, (start, stop) in zip(tasks, pairwise(by_user.bounds), strict=True):
+        facts = StripeFacts.read(task.facts_target)
+        lengths += facts.lengths
+        norms[:, start:stop] = [facts.counts, facts.as_item, facts.as_neighbour]
+        files.remove(task.facts_target)
     counts, as_item, as_neighbour = norms
     user_weights = np.asarray(load_measure(step.settings).user_weights(lengths), np.float64)
     if (user_weights == 1).all():
@@ -65,7 +71,6 @@ def run(step: Step[MeasureSettings], ratings: ItemRatings) -> WeightedRatings:
     return WeightedRatings(
         by_item=ratings,
         by_user=by_user,
-        own_positions=own_positions,
         norms=ItemNorms(counts, as_item, as_neighbour, user_weights).write(step.path("norms")),
         rated_items=int(np.count_nonzero(counts)),
         pairs=int(lengths @ (lengths + 1)) // 2,
@@ -83,31 +88,61 @@ def _wide_stripe_cuts(sizes: Array, head_stripes: int, settings: MeasureSettings
 def _transpose(task: TransposeTask) -> None:
     by_item = task.ratings.stripes
     measure = load_measure(task.settings)
-    num_users = task.ratings.users.num_users
-    lengths = np.zeros(num_users, np.int64)
-    for stripe in task.stripes:
-        lengths += tally(by_item.read(stripe).columns, num_users)
-    indptr = offsets(lengths)
     first_item = by_item.bounds[task.stripes.start]
-    width = by_item.bounds[task.stripes.stop] - first_item
-    columns = np.empty(indptr[-1], np.uint16 if width < 2**16 else np.uint32)
-    values = np.zeros(indptr[-1], np.float32)
-
-    cursors = indptr.astype(np.uint64)
+    lengths = np.zeros(task.ratings.users.num_users, np.int64)
+    weighted = {}  # the stripes, by their first column
     norms = []
     for stripe in task.stripes:
         matrix = by_item.read(stripe)
         items = ItemVectors(matrix.indptr, matrix.values)
         weights = weights_of(items, measure)
-        values = values.astype(np.promote_types(values.dtype, weights.dtype), copy=False)
-        if stripe < len(task.position_targets):
-            # An item of the head is compared only with what comes before it in each of its users' rows.
-            positions = np.empty(len(matrix.columns), np.uint32)
-            scatter_positions(matrix.columns, cursors.copy(), positions)
-            OwnPositions(positions).write(task.position_targets[stripe])
-        first_row = by_item.bounds[stripe] - first_item
-        scatter(matrix._replace(values=weights), first_row, cursors, rows=columns, values=values)
+        weighted[by_item.bounds[stripe] - first_item] = matrix._replace(values=weights)
         norms.append([items.counts, *norms_of(items, weights, measure)])
-
+        lengths += tally(matrix.columns, len(lengths))
     counts, as_item, as_neighbour = np.concatenate(norms, axis=1, dtype=np.float64)
-    WideStripe(indptr, columns, values, counts, as_item, as_neighbour).write(task.target)
+    StripeFacts(lengths.astype(np.uint32), counts, as_item, as_neighbour).write(task.facts_target)
+
+    unit = unit_of([matrix.values for matrix in weighted.values()]) if first_item < task.ratings.head else None
+    if unit:
+        weighs_users = np.any(np.asarray(measure.user_weights(lengths)) != 1)
+        widths = _band_widths(lengths, counts, CELLS_FOR_WEIGHTED_RATING if weighs_users else CELLS_FOR_RATING)
+        by_user = _with_bands(weighted, widths, len(counts), unit)
+    else:
+        by_user = _without_bands(weighted, lengths, len(counts))
+    UserWeights(*by_user.rest, by_user.band_indptr, by_user.cells, np.array([by_user.unit])).write(task.target)
+
+
+def _without_bands(weighted: dict[int, Csr], lengths: Array, width: int) -> Banded:
+    by_user = _empty_matrix(weighted, lengths, width)
+    cursors = by_user.indptr.astype(np.uint64)
+    for first_column, matrix in weighted.items():
+        scatter(matrix, first_column, cursors, rows=by_user.columns, values=by_user.values)
+    return Banded(by_user, np.empty(0, np.int64), np.empty(0, np.uint8), 1.0)
+
+
+def _with_bands(weighted: dict[int, Csr], widths: Array, width: int, unit: float) -> Banded:
+    rest_lengths = np.zeros_like(widths)
+    for first_column, matrix in weighted.items():
+        count_past_bands(matrix, first_column, widths, rest_lengths)
+    rest = _empty_matrix(weighted, rest_lengths, width)
+    by_user = Banded(rest, offsets(widths), np.zeros(widths.sum(), np.uint8), unit)
+    cursors = rest.indptr.astype(np.uint64)
+    for first_column, matrix in weighted.items():
+        scatter_into_bands(matrix, first_column, cursors, by_user)
+    return by_user
+
+
+def _band_widths(lengths: Array, counts: Array, cells_for_rating: int) -> Array:
+    """(n_users,) A user is taken to have each item in proportion to how many users have it."""
+    chances = np.minimum.accumulate(counts)[BAND_STEP // 2 :: BAND_STEP] / max(counts.sum(), 1)
+    steps = np.searchsorted(-chances, -1 / (cells_for_rating * np.maximum(lengths, 1)))
+    return np.minimum(steps * BAND_STEP, len(counts))
+
+
+def _empty_matrix(weighted: dict[int, Csr], lengths: Array, width: int) -> Csr:
+    indptr = offsets(lengths)
+    return Csr(
+        indptr=indptr,
+        columns=np.empty(indptr[-1], np.uint16 if width < 2**16 else np.uint32),
+        values=np.empty(indptr[-1], np.result_type(*[matrix.values.dtype for matrix in weighted.values()])),
+    )

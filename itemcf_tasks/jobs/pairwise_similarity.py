@@ -14,21 +14,20 @@ lists of its own items, and what its items offer to the head. asMatrix merges th
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.artifacts.item_ratings import ItemNorms, OwnPositions, WeightedRatings
+from itemcf_tasks.artifacts.item_ratings import ItemNorms, UserWeights, WeightedRatings
 from itemcf_tasks.artifacts.matrices import PartialLists
 from itemcf_tasks.artifacts.stripes import Stripes
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
+from itemcf_tasks.kernels.bands import Banded
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.product import Terms
-from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, new_scratch
+from itemcf_tasks.kernels.similarity import Candidates, Items, Norms, compare, new_scratch, own_entries
 from itemcf_tasks.kernels.sparse import Csr, stack
 from itemcf_tasks.kernels.top_k import TopLists, new_top_lists, ranked
 from itemcf_tasks.measures import ItemVectors, compiled, load_measure, weights_of
@@ -135,37 +134,36 @@ class StripeComparison:
             is_two_way = candidates.start < task.head  # A wide stripe is wholly inside the head, or wholly outside.
             # Where the items are among their own candidates, each takes only the more popular, to do a pair once.
             only_more_popular = is_two_way and items.start in candidates
-            user_items = by_user.read(wide_stripe)
+            user_items = UserWeights.read(by_user.files[wide_stripe]).matrix
+            own_column = items.start - candidates.start if only_more_popular else None
+            as_sums = self._as_sums_of_users(items, user_items, own_column)
+            with_rows = Candidates(candidates.start, len(candidates), user_items)
             compare(
-                items=self._as_sums_of_users(items, user_items, only_more_popular),
-                candidates=Candidates(candidates.start, len(candidates), user_items.columns, user_items.values),
+                items=as_sums,
+                candidates=with_rows,
                 norms=self.norms,
                 measure=self.measure,
                 is_two_way=is_two_way,
                 item_lists=item_lists,
                 candidate_lists=self._head_lists_from(candidates.start),
-                scratch=new_scratch(len(candidates), task.count, is_two_way),
+                scratch=new_scratch(as_sums, with_rows, task.count, is_two_way),
             )
         return ranked(item_lists)
 
-    def _as_sums_of_users(self, items: range, user_items: Csr, only_more_popular: bool) -> Items:
+    def _as_sums_of_users(self, items: range, user_items: Banded, own_column: int | None) -> Items:
         """Each item as the sum of its users' rows, given as where each row starts and stops, and its factor.
 
-        A user's row is sorted by item, so stopping at the item's own position leaves just the more popular items.
+        If the first item's `own_column` is given, each row stops at its item, which leaves just the more popular ones.
         """
         first_row = items.start - self.stripe_items.start
         indptr = self.item_users.indptr[first_row : first_row + len(items) + 1]
         entries = slice(indptr[0], indptr[-1])
-        users = self.item_users.columns[entries]
-        stops = (
-            self._own_positions[entries].astype(np.int64) if only_more_popular else user_items.indptr[1:].take(users)
-        )
-        terms = Terms(starts=user_items.indptr.take(users), stops=stops, factors=self.item_users.values[entries])
-        return Items(first=items.start, indptr=indptr - indptr[0], terms=terms)
-
-    @cached_property
-    def _own_positions(self) -> Array:
-        return OwnPositions.read(self.task.ratings.own_positions[self.task.stripe]).positions
+        item_users = Csr(indptr - indptr[0], self.item_users.columns[entries], self.item_users.values[entries])
+        users = item_users.columns
+        row_starts = user_items.rest.indptr
+        stops = row_starts[1:].take(users) if own_column is None else own_entries(item_users, own_column, user_items)
+        terms = Terms(rows=users, starts=row_starts.take(users), stops=stops, factors=item_users.values)
+        return Items(first=items.start, indptr=item_users.indptr, terms=terms)
 
     def _head_lists_from(self, first_item: int) -> TopLists:
         """A view of the head's lists whose first row belongs to this item."""

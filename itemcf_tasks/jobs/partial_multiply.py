@@ -42,7 +42,7 @@ def run(step: Step[Budget], weights: ScoringWeights, preferences: Preferences) -
 
 def _slice_block(task: SliceTask) -> list[Slice]:
     """Halve the block's range of users until every part is small enough."""
-    block, entries = task.preferences.read_block(task.block)
+    block, entries = task.preferences.read_packed_block(task.block)
     row_bytes = BYTES_PER_WEIGHT * np.diff(task.weights.matrix.row_starts())
     slices_per_block = math.ceil(FEWEST_SLICES / len(task.preferences.blocks))
     # The halves of a range are never quite equal, and the margin keeps the larger from being halved once more.

@@ -13,10 +13,10 @@ from itemcf_tasks.artifacts import blocks
 from itemcf_tasks.artifacts.matrices import Directory, IndexedMatrix, ItemItemMatrix
 from itemcf_tasks.artifacts.scoring import Calibration, Scoring
 from itemcf_tasks.artifacts.stripes import Stripes
-from itemcf_tasks.artifacts.users import UserBlock, UserVectors
+from itemcf_tasks.artifacts.users import ItemCounts, UserBlock, UserVectors
 from itemcf_tasks.artifacts.weights import FittedWeights, ScoringWeights
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import offsets, rows_of_entries
+from itemcf_tasks.kernels.sparse import has_diagonal, inner, offsets
 from itemcf_tasks.kernels.top_k import sorted_rows
 from itemcf_tasks.ranking.scoring import TypicalRow, load_rule
 from itemcf_tasks.ranking.trend import Popularity, measure_popularity
@@ -93,22 +93,24 @@ def run(
 def _write_popularity(task: PopularityTask) -> None:
     half_life = load_rule(task.scoring).half_life
     user_blocks = map(UserBlock.read, task.users.blocks)
-    measure_popularity(user_blocks, task.users.index.size, task.scoring.events, half_life).write(task.target)
+    counts = ItemCounts.read(task.users.item_counts).counts
+    measure_popularity(user_blocks, counts, task.scoring.events, half_life).write(task.target)
 
 
 def _prepare_stripe(task: StripeTask) -> StripeSummary:
     similarities = task.similarities.read(task.stripe)
-    items = np.array(task.similarities.items_of(task.stripe), np.uint32)
-    if (items.take(rows_of_entries(similarities.indptr)) == similarities.columns).any():
+    own_items = task.similarities.items_of(task.stripe)
+    if has_diagonal(similarities, own_items.start):
         raise RuntimeError(f"{task.similarities.files[task.stripe]} has an item among its own neighbours")
     lengths = np.diff(similarities.indptr).astype(np.uint32)
     if task.fitted is None:
         return StripeSummary(lengths)
 
+    items = np.arange(own_items.start, own_items.stop)
     popularity = Popularity.read(task.popularity)
-    fitted, unfitted = task.fitted.read_stripe(task.stripe)
+    fitted, unfitted = task.fitted.of_stripe(task.stripe, similarities)
     weights, largest = load_rule(task.scoring).item_weights(items, fitted, unfitted, popularity)
     blocks.write_matrix(task.target, sorted_rows(weights))
     counts = popularity.counts[items]
     most_shared_users = task.fitted.most_shared_users(fitted.indptr, unfitted, counts)
-    return StripeSummary(lengths, float(counts @ largest.astype(np.float64)), float(counts @ most_shared_users))
+    return StripeSummary(lengths, inner(counts, largest), inner(counts, most_shared_users))

@@ -4,12 +4,14 @@ The folder holds the Parquet tables, and copies of the blocks that look-ups read
 nothing that happens to an intermediate file can reach a published run. The ledger then makes the run visible.
 """
 
+import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ from itemcf_tasks.settings.running import Budget
 from itemcf_tasks.store import files, ledger, tables
 
 TASKS_IN_BUDGET = 8  # A task copies or converts this share of the memory budget.
+TASKS_IN_BUNDLE = 4
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def run(
     backtest_task = _backtest_task(step, cutoff, lists)
     if backtest_task:
         tasks.append(backtest_task)
-    results = step.engine.map(call, tasks)
+    results = _run_in_bundles(step, tasks)
     timeline_file = None
     if timed_chunks:
         timeline_file = f"{step.folder}/lookup/timeline-00000.arrow"
@@ -92,6 +95,22 @@ def run(
         timeline=timeline_file,
         rejected=copies[events.rejected] if events.rejected else None,
     )
+
+
+def _run_in_bundles(step: Step[Budget], tasks: list[Callable[[], Any]]) -> list[Any]:
+    """A task that waits for the disk leaves its core idle, so a few tasks of different kinds share one."""
+    count = math.ceil(len(tasks) / TASKS_IN_BUNDLE)
+    results: list[Any] = [None] * len(tasks)
+    for first, of_bundle in enumerate(step.engine.map(_run_at_once, [tasks[first::count] for first in range(count)])):
+        results[first::count] = of_bundle
+    return results
+
+
+def _run_at_once(tasks: list[Callable[[], Any]]) -> list[Any]:
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        # The context says where the checksums of the written files are collected.
+        futures = [pool.submit(copy_context().run, task) for task in tasks]
+        return [future.result() for future in futures]
 
 
 def _check_row_count(lists: Recommendations) -> None:

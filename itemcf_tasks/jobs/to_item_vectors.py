@@ -11,13 +11,14 @@ import numpy as np
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.blocks import Block, Values
 from itemcf_tasks.artifacts.item_ratings import ItemRatings
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.stripes import Stripes
-from itemcf_tasks.artifacts.users import ItemCounts, UserBlock, UserVectors
+from itemcf_tasks.artifacts.users import ItemCounts, UserRatings, UserVectors
 from itemcf_tasks.jobs.step import Step
 from itemcf_tasks.kernels.hashing import hash_pairs
+from itemcf_tasks.kernels.packing import VALUES
 from itemcf_tasks.kernels.sparse import Csr, copy_runs, keep_entries, offsets, split, transpose
 from itemcf_tasks.kernels.top_k import mask_of_largest
 from itemcf_tasks.settings.preferences import SamplingSettings
@@ -36,7 +37,7 @@ class Share(Block):
     rows: Array  # the stripe's items that have ratings here
     lengths: Array  # how many each has
     users: Array  # (n_ratings,) the users' numbers
-    values: Array  # (n_ratings,)
+    values: Values  # (n_ratings,)
     draws: Array  # (n_ratings,) the hashes that sampling goes by, or empty if items are not sampled
 
 
@@ -112,7 +113,7 @@ def _stripe_bounds(counts: Array, head: int, pairs_per_rating: float, settings: 
 
 def _transpose_block(task: TransposeTask) -> None:
     settings = task.settings
-    block = UserBlock.read(task.block)
+    block = UserRatings.read(task.block)
     by_user = keep_entries(block.matrix, block.values != 0)
     samples_users = np.diff(by_user.indptr).max(initial=0) > settings.items_per_user
     samples_items = settings.max_prefs_in_item_similarity is not None
@@ -126,6 +127,7 @@ def _transpose_block(task: TransposeTask) -> None:
         if samples_items:  # An item can be sampled only once it is whole, so its draws go along.
             draws_by_item = transpose(by_user._replace(values=draws[is_kept]), task.index.size).values
     by_item = transpose(by_user, task.index.size, task.first_user)
+    values = VALUES.pack(by_item.values)
 
     def share_of(stripe: int) -> Share:
         indptr = by_item.indptr[task.bounds[stripe] : task.bounds[stripe + 1] + 1]
@@ -136,7 +138,7 @@ def _transpose_block(task: TransposeTask) -> None:
             rows=rows,
             lengths=lengths[rows].astype(np.uint32),
             users=by_item.columns[entries],
-            values=by_item.values[entries],
+            values=values[entries],
             draws=draws_by_item[entries],
         )
 
@@ -165,5 +167,5 @@ def _gather_stripe(task: GatherTask) -> int:
 
     if task.users_per_item:
         matrix = keep_entries(matrix, mask_of_largest(indptr, draws, task.users_per_item))
-    blocks.write_matrix(task.stripes.files[task.stripe], matrix)
+    blocks.write_matrix(task.stripes.files[task.stripe], matrix._replace(values=VALUES.pack(matrix.values)))
     return len(matrix.values)

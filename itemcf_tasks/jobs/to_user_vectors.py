@@ -18,7 +18,7 @@ from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.users import ItemCounts, UserVectors
 from itemcf_tasks.errors import ItemcfError
 from itemcf_tasks.jobs.step import Step
-from itemcf_tasks.kernels.sparse import tally
+from itemcf_tasks.kernels.packing import VALUES
 from itemcf_tasks.ranking import trend
 from itemcf_tasks.ranking.meaning import may_be_ratings, meaning_of, tally_values, target_of
 from itemcf_tasks.ranking.vectors import UserEvents, VectorBuilder, divide, join_events
@@ -103,19 +103,19 @@ def run(step: Step[PreferenceSettings], events: Events, index: ItemIndex) -> Use
 
 def _divide_chunk(task: DivideTask) -> Array:
     """Write the chunk's share of each block, and return how often it has each value."""
-    chunk = EventChunk.read(task.chunk)
+    chunk = EventChunk.read_packed(task.chunk)
     block_of_user = ids.block_of(ids.hashes(chunk.user_ids), task.block_count)
     blocks.write_parts(task.target, divide(chunk, task.index, block_of_user, task.block_count))
-    if not task.tallies_values:
-        return tally_values(chunk.values[:0])
-    return tally_values(chunk.values if task.tallied_type is None else chunk.values[chunk.types == task.tallied_type])
+    values = chunk.values if task.tallies_values else chunk.values[:0]
+    if task.tallies_values and task.tallied_type is not None:
+        values = values[chunk.types == task.tallied_type]
+    return tally_values(VALUES.unpack(values))
 
 
 def _build_block(task: BuildTask) -> BlockSummary:
     block = task.builder.build(join_events([UserEvents.read(path, part=task.block) for path in task.shares]))
     block.write(task.target)
-    liked_items = block.items if block.values.all() else block.items[block.values != 0]
-    counts = tally(liked_items, task.builder.num_items)
+    counts = block.item_counts(task.builder.num_items)
     items = np.flatnonzero(counts)
     BlockCounts(items, counts[items]).write(task.counts_target)
     lengths = np.diff(block.indptr)

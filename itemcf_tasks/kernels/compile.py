@@ -19,11 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.experimental.function_type  # gives callbacks their type
 import numpy as np
-from llvmlite import ir
-from numba.core import caching, ccallback, cgutils, types
-from numba.extending import intrinsic
-
-from itemcf_tasks.arrays import Array
+from numba.core import caching, ccallback, types
 
 logger = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -155,20 +151,3 @@ def array_type(dtype: Any, readonly: bool = False) -> Any:
 FLOAT = types.float64
 BOOL = types.boolean
 jitable = numba.extending.register_jitable(error_model="numpy", _nrt=False)
-
-
-@intrinsic
-def _prefetch(_context: Any, array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        # LLVM's three flags say: for reading, into every level of the cache, as data.
-        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])
-
-    return types.void(array, types.int64), generate
-
-
-# Asks the processor for an element that will soon be read. Any index is safe.
-prefetch = cast(Callable[[Array, Any], None], _prefetch)

@@ -8,12 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import inlined, kernel, prefetch
+from itemcf_tasks.kernels.bands import Banded
+from itemcf_tasks.kernels.compile import inlined, kernel
+from itemcf_tasks.kernels.instructions import RUN, add_run, prefetch
 from itemcf_tasks.kernels.sparse import Csr
 
+CELLS_FOR_ENTRY = 10  # Adding this many cells of a band takes as long as adding one entry.
 _ITEMS_AHEAD = 4
 _FLOATS_IN_CACHE_LINE = 16
-_ENTRIES_PREFETCHED = 64
+_LINES_PREFETCHED = 4
+_ROWS_IN_CACHE = 512
 
 
 class Likes(NamedTuple):
@@ -21,16 +25,26 @@ class Likes(NamedTuple):
 
     indptr: Array  # (n_users + 1,)
     items: Array  # (n_entries,)
-    values: Array  # (n_entries,) positive where the user likes the item
     user_weights: Array  # (n_users,)
 
 
 class Pairs(NamedTuple):
-    """Kept pairs of items: a sparse matrix with a row for each item from `first_item` on. Other items have none."""
+    """Kept pairs of items, as a `Banded` matrix with a row for each item from `first_item` on.
+
+    An array "in places" has a number for each entry of the rest, and then one for each cell of the bands.
+    """
 
     first_item: int
-    indptr: Array  # (n_rows + 2,), as it ends with an empty row that stands for all other items
-    columns: Array  # (n_pairs,)
+    starts: Array  # (n_rows + 1, 2) the place of each row's first entry, and of its first cell
+    columns: Array  # of the rest
+
+
+def pairs_of(matrix: Banded, first_item: int) -> Pairs:
+    starts = np.zeros((len(matrix.rest.indptr), 2), np.uint64)
+    starts[:, 0] = matrix.rest.indptr
+    if len(matrix.band_indptr):
+        starts[:, 1] = matrix.band_indptr + len(matrix.rest.columns)
+    return Pairs(first_item, starts, matrix.rest.columns)
 
 
 @kernel(writes=["counts"])
@@ -38,91 +52,134 @@ def add_weighted_counts(likes: Likes, counts: Array) -> None:
     """Add the diagonal of X'WX, (n_items,): for each item, the weights of the users who like it."""
     for user in range(len(likes.user_weights)):
         for entry in range(np.uint64(likes.indptr[user]), np.uint64(likes.indptr[user + 1])):
-            counts[likes.items[entry]] += likes.user_weights[user] * (likes.values[entry] > 0)
+            counts[likes.items[entry]] += likes.user_weights[user]
+
+
+def with_rows(likes: Likes, pairs: Pairs) -> Likes:
+    """Only the items that have a row, under their rows' numbers. A few more follow the last, for looking ahead."""
+    indptr = np.zeros_like(likes.indptr)
+    rows = np.empty(len(likes.items) + 2 * _ITEMS_AHEAD, np.uint32)
+    _keep_with_rows(likes, pairs, indptr, rows)
+    rows[indptr[-1] : indptr[-1] + 2 * _ITEMS_AHEAD] = 0
+    return Likes(indptr, rows, likes.user_weights)
+
+
+@kernel(writes=["indptr", "rows"])
+def _keep_with_rows(likes: Likes, pairs: Pairs, indptr: Array, rows: Array) -> None:
+    size = np.uint64(0)
+    for user in range(len(indptr) - 1):
+        for entry in range(np.uint64(likes.indptr[user]), np.uint64(likes.indptr[user + 1])):
+            # For an item before the first, the difference wraps round to a huge number.
+            row = np.uint64(likes.items[entry]) - np.uint64(pairs.first_item)
+            rows[size] = row
+            size += np.uint64(row < np.uint64(len(pairs.starts) - 1))
+        indptr[user + 1] = size
 
 
 @kernel(writes=["marks", "gram"])
-def add_gram(likes: Likes, pairs: Pairs, column_of: Array, marks: Array, gram: Array) -> None:
-    """Add X'WX at the pairs, (n_pairs,): for each pair, the weights of the users who like both its items.
+def add_gram(likes: Likes, liked_rows: Likes, pairs: Pairs, column_of: Array, marks: Array, gram: Array) -> None:
+    """Add X'WX in places: for each pair, the weights of the users who like both its items.
 
+    liked_rows: what `with_rows` gave.
     column_of: (n_items,) an item's column in `pairs`. Items that have none share one spare column.
-    marks: (n_columns + 1,) all False before and after.
+    marks: a byte for each column, all 0 before and after.
     """
-    columns = pairs.columns
     for user in range(len(likes.user_weights)):
-        first = np.uint64(likes.indptr[user])
-        last = np.uint64(likes.indptr[user + 1])
-        for entry in range(first, last):
-            marks[column_of[likes.items[entry]]] = likes.values[entry] > 0
-        weight = likes.user_weights[user]
-        for entry in range(first, last):
-            _prefetch_row(likes, entry, pairs, columns, gram)
-            start, stop = _row_of(likes, entry, pairs)
-            for pair in range(start, stop):
-                gram[pair] += weight * marks[columns[pair]]
-        for entry in range(first, last):
-            marks[column_of[likes.items[entry]]] = False
+        if liked_rows.indptr[user] == liked_rows.indptr[user + 1]:
+            continue
+        items = likes.items[likes.indptr[user] : likes.indptr[user + 1]]
+        for item in items:
+            marks[column_of[item]] = 1
+        _spread(liked_rows, user, pairs, marks, gram)
+        for item in items:
+            marks[column_of[item]] = 0
 
 
 @kernel(writes=["scores", "product"])
-def add_gram_product(likes: Likes, pairs: Pairs, values: Array, scores: Array, product: Array) -> None:
-    """Add X'WXP at the pairs, (n_pairs,), where P has these values at the pairs. X'WX itself is never formed.
+def add_gram_product(liked_rows: Likes, pairs: Pairs, values: Array, scores: Array, product: Array) -> None:
+    """Add X'WXP in places, where P has these values in places. X'WX itself is never formed.
 
-    scores: (n_columns,) all 0 before and after. In between it holds one user's row of XP.
+    scores: a float for each column, all 0 before and after. In between it holds one user's row of XP.
     """
     columns = pairs.columns
-    for user in range(len(likes.user_weights)):
-        first = np.uint64(likes.indptr[user])
-        last = np.uint64(likes.indptr[user + 1])
-        pairs_met = _add_rows(likes, first, last, pairs, values, scores)
-        weight = likes.user_weights[user]
+    for user in range(len(liked_rows.user_weights)):
+        first = np.uint64(liked_rows.indptr[user])
+        last = np.uint64(liked_rows.indptr[user + 1])
+        widest = np.uint64(0)
+        entries_met = np.uint64(0)
         for entry in range(first, last):
-            _prefetch_row(likes, entry, pairs, product, product[8:])
-            start, stop = _row_of(likes, entry, pairs)
+            _prefetch_row(liked_rows, entry, pairs, values)
+            band, width = _band_of(liked_rows.items[entry], pairs)
+            _add_band(scores, np.uint64(0), values, band, width, np.float32(1))
+            start, stop = _rest_of(liked_rows.items[entry], pairs)
             for pair in range(start, stop):
-                product[pair] += weight * scores[columns[pair]]
+                scores[columns[pair]] += values[pair]
+            widest = max(widest, width)
+            entries_met += stop - start
+
+        _spread(liked_rows, user, pairs, scores, product)
 
         # Clearing the whole array is vectorised, and so costs less than visiting a sixteenth of it.
-        if pairs_met * _FLOATS_IN_CACHE_LINE > len(scores):
-            for column in range(len(scores)):
-                scores[column] = 0
+        if entries_met * np.uint64(_FLOATS_IN_CACHE_LINE) > np.uint64(len(scores)):
+            widest = np.uint64(len(scores))
         else:
             for entry in range(first, last):
-                start, stop = _row_of(likes, entry, pairs)
+                start, stop = _rest_of(liked_rows.items[entry], pairs)
                 for pair in range(start, stop):
                     scores[columns[pair]] = 0
+        for column in range(widest):
+            scores[column] = 0
 
 
 @inlined
-def _add_rows(likes: Likes, first: np.uint64, last: np.uint64, pairs: Pairs, values: Array, scores: Array) -> int:
-    """Add up the rows of one user's liked items, and return how many pairs they have."""
+def _spread(liked_rows: Likes, user: int, pairs: Pairs, by_column: Array, total: Array) -> None:
+    """Add the user's weight times a number for each column to every row that the user likes."""
     columns = pairs.columns
-    pairs_met = 0
-    for entry in range(first, last):
-        _prefetch_row(likes, entry, pairs, columns, values)
-        start, stop = _row_of(likes, entry, pairs)
-        pairs_met += int(np.int64(stop - start))
+    weight = np.float32(liked_rows.user_weights[user])
+    for entry in range(np.uint64(liked_rows.indptr[user]), np.uint64(liked_rows.indptr[user + 1])):
+        _prefetch_row(liked_rows, entry, pairs, total)
+        band, width = _band_of(liked_rows.items[entry], pairs)
+        _add_band(total, band, by_column, np.uint64(0), width, weight)
+        start, stop = _rest_of(liked_rows.items[entry], pairs)
         for pair in range(start, stop):
-            scores[columns[pair]] += values[pair]
-    return pairs_met
+            total[pair] += weight * np.float32(by_column[columns[pair]])
 
 
 @inlined
-def _row_of(likes: Likes, entry: int, pairs: Pairs) -> tuple[np.uint64, np.uint64]:
-    """Where the row of an entry's item starts and stops. It is empty if the item is not liked."""
-    # For an item before the first, the difference wraps round to a huge number, and so finds the empty row too.
-    row = min(np.uint64(likes.items[entry]) - np.uint64(pairs.first_item), np.uint64(len(pairs.indptr) - 2))
-    return np.uint64(pairs.indptr[row]), np.uint64(pairs.indptr[row + np.uint64(likes.values[entry] > 0)])
+def _add_band(
+    target: Array, target_start: np.uint64, source: Array, source_start: np.uint64, width: np.uint64, factor: np.float32
+) -> None:
+    column = np.uint64(0)
+    while column < width:
+        add_run(target, target_start + column, source, source_start + column, factor)
+        column += np.uint64(RUN)
 
 
 @inlined
-def _prefetch_row(likes: Likes, entry: int, pairs: Pairs, first_array: Array, second_array: Array) -> None:
-    """Ask for the row of an item that is soon to be read, because rows lie anywhere in memory."""
-    start, stop = _row_of(likes, min(int(np.int64(entry)) + _ITEMS_AHEAD, len(likes.items) - 1), pairs)
-    first_pair = int(np.int64(start))
-    for pair in range(first_pair, min(int(np.int64(stop)), first_pair + _ENTRIES_PREFETCHED), _FLOATS_IN_CACHE_LINE):
-        prefetch(first_array, pair)
-        prefetch(second_array, pair)
+def _band_of(row: int, pairs: Pairs) -> tuple[np.uint64, np.uint64]:
+    """The place of the band's first cell, and its width."""
+    start = pairs.starts[row, 1]
+    return start, pairs.starts[np.uint64(row) + np.uint64(1), 1] - start
+
+
+@inlined
+def _rest_of(row: int, pairs: Pairs) -> tuple[np.uint64, np.uint64]:
+    return pairs.starts[row, 0], pairs.starts[np.uint64(row) + np.uint64(1), 0]
+
+
+@inlined
+def _prefetch_row(liked_rows: Likes, entry: int, pairs: Pairs, in_places: Array) -> None:
+    """Ask for the start of a row that is soon to be read, because rows lie anywhere in memory."""
+    row = liked_rows.items[entry + np.uint64(_ITEMS_AHEAD)]
+    if row < _ROWS_IN_CACHE:
+        return
+    prefetch(pairs.starts, 2 * np.int64(liked_rows.items[entry + np.uint64(2 * _ITEMS_AHEAD)]))
+    band, width = _band_of(row, pairs)
+    start, _ = _rest_of(row, pairs)
+    for line in range(_LINES_PREFETCHED):
+        offset = line * _FLOATS_IN_CACHE_LINE
+        prefetch(pairs.columns, np.int64(start) + offset)
+        prefetch(in_places, np.int64(band if width else start) + offset)
 
 
 @kernel(writes=["weights", "largest"])

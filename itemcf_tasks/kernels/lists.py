@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import helper, inlined, kernel
+from itemcf_tasks.kernels.compile import inlined, kernel
 from itemcf_tasks.kernels.keys import item_of, score_of
-from itemcf_tasks.kernels.product import Terms, Workspace
+from itemcf_tasks.kernels.product import Workspace
 from itemcf_tasks.kernels.rules import Groups, Rules, boost, count_in_groups, drop_closed, has_room, mark, restore
 from itemcf_tasks.kernels.scoring import (
+    HINTS,
     NO_REASON,
     NOT_CHOSEN,
+    Chosen,
     Histories,
     ItemWeights,
+    UserTerms,
     add_own_scores,
     find_reasons,
     lay_out_terms,
@@ -38,9 +41,10 @@ class Scratch(NamedTuple):
     work: Workspace
     is_open: Array  # (n_items,) a copy of `Rules.is_allowed`, which is changed for each user and then restored
     rank_of: Array  # (n_items,) all NOT_CHOSEN between users
+    hints: Array  # (HINTS,) all False between users
     group_sizes: Array  # (n_groups,) all 0 between users
-    terms: Terms  # room for every entry of the histories, and one more for each user
-    unit_factors: Array  # as many ones, if a mean is taken
+    terms: UserTerms
+    unit_factors: Array  # a one for each term, if a mean is taken
     banned: Array  # room for the longest history
     keys: Array
     largest_shares: Array  # (length,)
@@ -61,13 +65,14 @@ def make_lists(
 ) -> None:
     work = scratch.work
     is_open = scratch.is_open
+    terms = scratch.terms.banded
     lay_out_terms(histories, item_weights, scratch.terms)
     lists.indptr[0] = 0
     for user in range(len(histories.indptr) - 1):
         first_entry = histories.indptr[user]
         last_entry = histories.indptr[user + 1]
-        first_term = first_entry - histories.indptr[0] + user
-        last_term = first_term + (last_entry - first_entry) + 1
+        first_term = scratch.terms.indptr[user]
+        last_term = scratch.terms.indptr[user + 1]
         banned_count = 0 if rules.allow_seen else _gather_seen(histories, first_entry, last_entry, scratch.banned)
         banned = scratch.banned[:banned_count]
         listed = rules.listed.items[rules.listed.indptr[user] : rules.listed.indptr[user + 1]]
@@ -78,11 +83,9 @@ def make_lists(
 
         # Score the candidates.
         if item_weights.takes_mean:
-            found = score_by_mean(
-                scratch.terms, scratch.unit_factors, first_term, last_term, item_weights, banned, work
-            )
+            found = score_by_mean(terms, scratch.unit_factors, first_term, last_term, item_weights, banned, work)
         else:
-            found = score_by_sum(scratch.terms, first_term, last_term, item_weights.matrix, banned, work)
+            found = score_by_sum(terms, first_term, last_term, item_weights.banded, banned, work)
         if len(histories.own_scores):
             items = histories.items[first_entry:last_entry]
             own_scores = histories.own_scores[first_entry:last_entry]
@@ -96,7 +99,7 @@ def make_lists(
         start = lists.indptr[user]
         stop = _choose(found, wanted, rules.groups, scratch, lists, start)
         if wanted.has_reasons:
-            _explain(histories, user, first_term, item_weights, rules.boosts, scratch, lists, start, stop)
+            _explain(histories, user, item_weights, rules.boosts, scratch, lists, start, stop)
 
         # Fill what is left.
         fill = listed if rules.has_listed and len(wanted.fill) else wanted.fill
@@ -111,7 +114,7 @@ def make_lists(
             count_in_groups(item, rules.groups, scratch.group_sizes, -1)
 
 
-@helper
+@inlined
 def _gather_seen(histories: Histories, first_entry: int, last_entry: int, seen: Array) -> int:
     all_are_seen = len(histories.is_seen) == 0
     count = 0
@@ -121,7 +124,7 @@ def _gather_seen(histories: Histories, first_entry: int, last_entry: int, seen: 
     return count
 
 
-@helper
+@inlined
 def _choose(found: int, wanted: Wanted, groups: Groups, scratch: Scratch, lists: Lists, start: int) -> int:
     """Write the best candidates that the groups have room for into the lists from `start` on. Returns the end."""
     work = scratch.work
@@ -145,7 +148,7 @@ def _choose(found: int, wanted: Wanted, groups: Groups, scratch: Scratch, lists:
                 work.scores[position] = -np.inf
 
 
-@helper
+@inlined
 def _fill(fill: Array, groups: Groups, scratch: Scratch, lists: Lists, stop: int, full: int) -> int:
     """Add open items to the list that ends at `stop` until it ends at `full`, and return where it ends."""
     for item in fill:
@@ -166,11 +169,10 @@ def _append(item: np.uint32, score: np.float32, groups: Groups, scratch: Scratch
     count_in_groups(item, groups, scratch.group_sizes, 1)
 
 
-@helper
+@inlined
 def _explain(
     histories: Histories,
     user: int,
-    first_term: int,
     item_weights: ItemWeights,
     boosts: Array,
     scratch: Scratch,
@@ -179,8 +181,6 @@ def _explain(
     stop: int,
 ) -> None:
     """Write the reasons of the list's entries from `start` to `stop`."""
-    first_entry = histories.indptr[user]
-    length = histories.indptr[user + 1] - first_entry
     items = lists.items[start:stop]
     reasons = lists.reasons[start:stop]
     largest_shares = scratch.largest_shares[: len(items)]
@@ -192,17 +192,18 @@ def _explain(
         # No share can beat an infinite one, so an item that is mostly prior gets no reason.
         largest_shares[rank] = np.inf if is_mostly_prior else -np.inf
         rank_of[item] = rank
+        scratch.hints[item % np.uint32(HINTS)] = True
 
     if len(histories.own_scores):
-        for place in range(length):
-            item = histories.items[first_entry + place]
-            own_score = histories.own_scores[first_entry + place] * item_weights.own_factors[item]
+        for entry in range(histories.indptr[user], histories.indptr[user + 1]):
+            item = histories.items[entry]
+            own_score = histories.own_scores[entry] * item_weights.own_factors[item]
             if rank_of[item] != NOT_CHOSEN and own_score > max(largest_shares[rank_of[item]], 0):
                 largest_shares[rank_of[item]] = own_score
-                reasons[rank_of[item]] = place
-    find_reasons(scratch.terms, first_term, length, item_weights.matrix, rank_of, largest_shares, reasons)
+                reasons[rank_of[item]] = entry
+    chosen = Chosen(rank_of, scratch.hints, largest_shares, reasons)
+    find_reasons(scratch.terms, user, item_weights.matrix, chosen)
 
     for rank in range(len(items)):
         rank_of[items[rank]] = NOT_CHOSEN
-        if reasons[rank] != NO_REASON:
-            reasons[rank] += first_entry
+        scratch.hints[items[rank] % np.uint32(HINTS)] = False

@@ -3,38 +3,54 @@
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import kernel
+from itemcf_tasks.kernels.compile import inlined, kernel
+from itemcf_tasks.kernels.top_k import select
 
-_SHORT_ROW = 256
+_FEW = 256
 _OLDEST = 100.0  # half-lives; smaller numbers than that gives are slow to compute with
 
 
-def newer_counts(indptr: Array, times: Array) -> Array:
+def newer_counts(indptr: Array, times: Array, most: int) -> Array:
     """For each entry, how many entries of its row are newer. Entries of one moment, such as a basket, rank alike.
 
     indptr: (n_users + 1,) where each user's entries start.
     times: (n_entries,) when each happened.
+    most: a larger count may be given as this.
     """
     counts = np.empty(len(times), np.float32)
-    _count_in_short_rows(indptr, times, counts)
-    for row in np.flatnonzero(np.diff(indptr) > _SHORT_ROW):
+    lengths = np.diff(indptr)
+    _count_among_few(indptr, times, most, np.empty(lengths.max(initial=0), np.uint64), counts)
+    for row in np.flatnonzero(np.minimum(lengths, most) > _FEW):
         entries = slice(indptr[row], indptr[row + 1])
         _count_in_sorted_row(times[entries], np.argsort(times[entries]), counts[entries])
     return counts
 
 
-@kernel(writes=["counts"])
-def _count_in_short_rows(indptr: Array, times: Array, counts: Array) -> None:
-    """Comparing all pairs is vectorised, and so beats a sort at these lengths."""
+@kernel(writes=["keys", "counts"])
+def _count_among_few(indptr: Array, times: Array, most: int, keys: Array, counts: Array) -> None:
+    """Comparing each entry with all of the newest is vectorised, and so beats a sort where those are few."""
     for row in range(len(indptr) - 1):
         start = np.uint64(indptr[row])
-        stop = np.uint64(indptr[row + 1])
-        if stop - start <= _SHORT_ROW:
-            for entry in range(start, stop):
+        length = indptr[row + 1] - indptr[row]
+        if min(length, most) > _FEW:
+            continue
+        for offset in range(np.uint64(length)):
+            keys[offset] = _key(times[start + offset])
+        cut = select(keys, length, most) if length > most else np.uint64(0)
+        for entry in range(start, start + np.uint64(length)):
+            key = _key(times[entry])
+            newer = most
+            if key >= cut:
                 newer = 0
-                for other in range(start, stop):
-                    newer += times[other] > times[entry]
-                counts[entry] = newer
+                for other in range(min(length, most)):
+                    newer += keys[other] > key
+            counts[entry] = newer
+
+
+@inlined
+def _key(time: int) -> np.uint64:
+    """Unsigned, and in the order of the times, even of those before 1970."""
+    return np.uint64(time) ^ np.uint64(1 << 63)
 
 
 @kernel(writes=["counts"])

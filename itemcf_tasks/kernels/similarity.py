@@ -10,24 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels.bands import Banded
+from itemcf_tasks.kernels.batch import NOT_IN_BATCH, Batch, new_batch, sum_batch
 from itemcf_tasks.kernels.compile import BOOL, FLOAT, array_type, callback, helper, jitable, kernel
-from itemcf_tasks.kernels.keys import pack
-from itemcf_tasks.kernels.product import (
-    UNTOUCHED,
-    Terms,
-    Workspace,
-    add_term,
-    collect,
-    is_dense,
-    multiply,
-    new_workspace,
-)
+from itemcf_tasks.kernels.keys import pack, score_of
+from itemcf_tasks.kernels.product import UNTOUCHED, Terms, Workspace, is_touched, multiply, new_workspace
+from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.kernels.top_k import TopLists, new_key_buffer, offer, push
-
-_ENTRIES_IN_CACHE = 1 << 17
-_SUMS_IN_BATCH = 1 << 19
-_MOST_ITEMS_IN_BATCH = 128
-_NOT_IN_BATCH = -1
 
 
 class Items(NamedTuple):
@@ -39,12 +28,11 @@ class Items(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Consecutive items that may become neighbours. The two arrays are the entries of the users' rows."""
+    """Consecutive items that may become neighbours."""
 
     first: int
     width: int
-    columns: Array  # counted from `first`
-    values: Array
+    user_rows: Banded  # Its columns are counted from `first`.
 
 
 class Norms(NamedTuple):
@@ -57,20 +45,50 @@ class Scratch(NamedTuple):
     work: Workspace
     keys: Array
     own_column: Array  # (1,) the one column that an item skips
-    batch_sums: Array  # (n_items_in_batch, n_candidates)
-    batch_cursors: Array  # (n_items_in_batch,) each item's next term
+    batch: Batch
+    all_columns: Array  # (n_candidates,) 0, 1, 2 and so on
+    bars: Array  # (n_candidates,) a score under this cannot enter the candidate's own list
 
 
-def new_scratch(width: int, count: int, is_two_way: bool) -> Scratch:
-    batch_width = width if is_two_way else 0
-    batch_size = int(np.clip(_SUMS_IN_BATCH // max(batch_width, 1), 1, _MOST_ITEMS_IN_BATCH))
+def new_scratch(items: Items, candidates: Candidates, count: int, is_two_way: bool) -> Scratch:
+    two_way_width = candidates.width if is_two_way else 0
     return Scratch(
-        work=new_workspace(width),
+        work=new_workspace(candidates.width),
         keys=new_key_buffer(count),
         own_column=np.empty(1, np.uint32),
-        batch_sums=np.full((batch_size, batch_width), UNTOUCHED),
-        batch_cursors=np.empty(batch_size, np.int64),
+        batch=new_batch(items.terms.factors, candidates.user_rows, two_way_width),
+        all_columns=np.arange(two_way_width, dtype=np.uint32),
+        bars=np.full(two_way_width, -np.inf, np.float32),
     )
+
+
+def own_entries(item_users: Csr, first_column: int, user_rows: Banded) -> Array:
+    """For each user of each item, where the rest of the user's row, which is sorted, reaches the item's own column.
+
+    item_users: a row for each of the columns of `user_rows` from `first_column` on.
+    """
+    cursors = user_rows.rest.indptr[:-1].copy()
+    widths = np.diff(user_rows.band_indptr) if len(user_rows.band_indptr) else np.zeros_like(cursors)
+    stops = np.empty(len(item_users.columns), np.int64)
+    _find_own_entries(item_users, first_column, user_rows.rest, widths.astype(np.uint16), cursors, stops)
+    return stops
+
+
+@kernel(writes=["cursors", "stops"])
+def _find_own_entries(
+    item_users: Csr, first_column: int, rest: Csr, band_widths: Array, cursors: Array, stops: Array
+) -> None:
+    for user in range(len(cursors)):
+        if band_widths[user] < first_column:
+            cursor = np.uint64(cursors[user])
+            while cursor < np.uint64(rest.indptr[user + 1]) and rest.columns[cursor] < first_column:
+                cursor += np.uint64(1)
+            cursors[user] = cursor
+    for row in range(len(item_users.indptr) - 1):
+        for entry in range(np.uint64(item_users.indptr[row]), np.uint64(item_users.indptr[row + 1])):
+            own_user = item_users.columns[entry]
+            stops[entry] = cursors[own_user]
+            cursors[own_user] += first_column + row >= band_widths[own_user]
 
 
 @functools.cache
@@ -79,12 +97,24 @@ def compile_measure(similarity: Callable[[float, float, float, Array], float], c
     jitable(similarity)
 
     def finish(dots: Array, norm: float, norms: Array, constants: Array, is_reversed: bool, scores: Array) -> None:
+        # A measure is only ever given a pair that was met. Giving it the first again keeps the loop free of branches.
+        first = 0
+        while first < len(dots) and not is_touched(dots[first]):
+            scores[first] = -np.inf
+            first += 1
+        if first == len(dots):
+            return
+        first_dot = dots[first]
+        first_norm = norms[first]
         for position in range(len(dots)):
-            a = norms[position] if is_reversed else norm
-            b = norm if is_reversed else norms[position]
-            score = np.float32(similarity(dots[position], a, b, constants))
+            is_met = is_touched(dots[position])
+            other_norm = norms[position]
+            other_norm = other_norm if is_met else first_norm
+            a = other_norm if is_reversed else norm
+            b = norm if is_reversed else other_norm
+            score = np.float32(similarity(dots[position] if is_met else first_dot, a, b, constants))
             # NaN fails this test too.
-            scores[position] = score if abs(score) < np.inf else -np.inf
+            scores[position] = score if is_met & (abs(score) < np.inf) else -np.inf
 
     numbers = array_type(np.float64)
     constants = array_type(np.float64, readonly=True)
@@ -110,19 +140,33 @@ def compare(
     candidate_lists: a list for each of the candidates, used only if `is_two_way`.
     """
     work = scratch.work
-    norms_as_item = norms.as_item[candidates.first :]
-    norms_as_neighbour = norms.as_neighbour[candidates.first :]
+    batch = scratch.batch
     for row in range(len(items.indptr) - 1):
         item = items.first + row
-        found = _dot_products(items, row, candidates, is_two_way, scratch)
-        _apply(measure, found, norms.as_item[item], norms_as_neighbour, norms.constants, False, work)
-        offer(item_lists, row, work.found, work.scores, found, candidates.first, scratch.keys)
+        own_column = item - candidates.first
+        place_in_batch = row % len(batch.cursors)
+        if is_two_way and place_in_batch == 0:
+            sum_batch(items.indptr[row:], items.terms, own_column, candidates.user_rows, batch)
+
+        # An item of the batch meets most candidates, so its sums are taken as they are, the untouched ones too.
+        is_in_batch = is_two_way and batch.cursors[place_in_batch] != NOT_IN_BATCH
+        if is_in_batch:
+            columns = scratch.all_columns
+            dots = batch.sums[place_in_batch][: min(own_column, candidates.width)]
+        else:
+            columns = work.found
+            dots = work.dots[: _dot_products(items, row, candidates, is_two_way, scratch)]
+
+        _gather(norms.as_neighbour[candidates.first :], columns, len(dots), is_in_batch, work.spare)
+        measure(dots, norms.as_item[item], work.spare, norms.constants, False, work.scores)
+        offer(item_lists, row, columns, work.scores, len(dots), candidates.first, scratch.keys)
         if is_two_way:
-            _apply(measure, found, norms.as_neighbour[item], norms_as_item, norms.constants, True, work)
-            for position in range(found):
-                key = pack(work.scores[position], item)
-                if key > candidate_lists.cuts[work.found[position]]:
-                    push(candidate_lists, work.found[position], key)
+            _gather(norms.as_item[candidates.first :], columns, len(dots), is_in_batch, work.spare)
+            measure(dots, norms.as_neighbour[item], work.spare, norms.constants, True, work.scores)
+            _offer_item(item, columns, work.scores[: len(dots)], scratch.bars, candidate_lists)
+        if is_in_batch:
+            for position in range(len(dots)):
+                dots[position] = UNTOUCHED
 
 
 @helper
@@ -130,55 +174,31 @@ def _dot_products(items: Items, row: int, candidates: Candidates, is_two_way: bo
     """Leave one item's dot products in the workspace, as `multiply` does."""
     own_column = items.first + row - candidates.first
     if not 0 <= own_column < candidates.width:
-        own_column = candidates.width  # the workspace has this one column to spare
+        own_column = candidates.width  # the workspace has this column to spare
     scratch.own_column[0] = own_column
     width = own_column if is_two_way else candidates.width
-    if is_two_way:
-        place_in_batch = row % len(scratch.batch_cursors)
-        if place_in_batch == 0:
-            _sum_batch(items.indptr[row:], items.terms, candidates, scratch.batch_sums, scratch.batch_cursors)
-        if scratch.batch_cursors[place_in_batch] != _NOT_IN_BATCH:
-            return collect(scratch.batch_sums[place_in_batch], width, scratch.work)
     first = items.indptr[row]
     last = items.indptr[row + 1]
-    return multiply(
-        items.terms, first, last, candidates.columns, candidates.values, width, scratch.own_column, scratch.work
-    )
+    return multiply(items.terms, first, last, candidates.user_rows, width, scratch.own_column, scratch.work)
 
 
 @helper
-def _sum_batch(indptr: Array, terms: Terms, candidates: Candidates, sums: Array, cursors: Array) -> None:
-    """Sum the dot products of several popular items together, a cacheful of users at a time.
-
-    Heavy users have many of these items, and this way a user's row comes from memory once for all of them.
-    An item with too few users to gain by that is marked as not in the batch.
-    """
-    columns = candidates.columns
-    values = candidates.values
-    rows = min(len(indptr) - 1, len(cursors))
-    has_items = False
-    for row in range(rows):
-        is_in_batch = is_dense(terms, indptr[row], indptr[row + 1], sums.shape[1])
-        cursors[row] = indptr[row] if is_in_batch else _NOT_IN_BATCH
-        has_items |= is_in_batch
-    if not has_items:
-        return
-    for start in range(0, len(columns) + 1, _ENTRIES_IN_CACHE):
-        for row in range(rows):
-            term = cursors[row]
-            row_sums = sums[row]
-            while 0 <= term < indptr[row + 1] and terms.starts[term] < start + _ENTRIES_IN_CACHE:
-                add_term(terms, term, columns, values, row_sums)
-                term += 1
-            cursors[row] = term
+def _gather(norms: Array, columns: Array, count: int, are_consecutive: bool, gathered: Array) -> None:
+    """Doing this in a loop of its own lets cache misses overlap, and lets the measure's loop be vectorised."""
+    if are_consecutive:
+        for position in range(count):
+            gathered[position] = norms[position]
+    else:
+        for position in range(count):
+            gathered[position] = norms[columns[position]]
 
 
 @helper
-def _apply(
-    measure: Any, found: int, norm: float, norms: Array, constants: Array, is_reversed: bool, work: Workspace
-) -> None:
-    """Turn the workspace's dot products into scores."""
-    # Gathering the norms in a loop of its own lets cache misses overlap, and lets the measure's loop be vectorised.
-    for position in range(found):
-        work.spare[position] = norms[work.found[position]]
-    measure(work.dots[:found], norm, work.spare, constants, is_reversed, work.scores)
+def _offer_item(item: int, columns: Array, scores: Array, bars: Array, candidate_lists: TopLists) -> None:
+    for position in range(len(scores)):
+        column = columns[position]
+        if scores[position] >= bars[column]:
+            key = pack(scores[position], item)
+            if key > candidate_lists.cuts[column]:
+                push(candidate_lists, column, key)
+            bars[column] = score_of(candidate_lists.cuts[column])

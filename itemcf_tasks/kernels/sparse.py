@@ -47,6 +47,19 @@ def _tally(keys: Array, counts: Array) -> None:
         counts[key] += 1
 
 
+def tally_nonzero(keys: Array, values: Array, size: int) -> Array:
+    """As `tally`, of the keys whose value is not 0."""
+    counts = np.zeros(size, np.int64)
+    _tally_nonzero(keys, values, counts)
+    return counts
+
+
+@kernel(writes=["counts"])
+def _tally_nonzero(keys: Array, values: Array, counts: Array) -> None:
+    for position in range(len(keys)):
+        counts[keys[position]] += values[position] != 0
+
+
 def group(keys: Array, size: int, order: Array | None = None) -> tuple[Array, Array]:
     """A stable counting sort of keys that are under `size`.
 
@@ -93,14 +106,6 @@ def scatter(matrix: Csr, first_row: int, cursors: Array, rows: Array, values: Ar
             cursors[column] = position + np.uint64(1)
 
 
-@kernel(writes=["cursors", "positions"])
-def scatter_positions(columns: Array, cursors: Array, positions: Array) -> None:
-    """Write into `positions`, (n_entries,), where `scatter` would put each entry."""
-    for entry in range(len(columns)):
-        positions[entry] = cursors[columns[entry]]
-        cursors[columns[entry]] += np.uint64(1)
-
-
 @kernel(writes=["target"])
 def copy_runs(source: Array, source_starts: Array, lengths: Array, target: Array, target_starts: Array) -> None:
     """Copy runs of elements. The starts and the lengths are all (n_runs,)."""
@@ -135,6 +140,22 @@ def _row_sums(indptr: Array, values: Array, sums: Array) -> None:
         sums[row] = total
 
 
+@kernel()
+def has_diagonal(matrix: Csr, first_row: int) -> bool:
+    """Whether any row has an entry in its own column. The rows are numbered from `first_row`."""
+    found = False
+    for row in range(len(matrix.indptr) - 1):
+        own_column = np.uint32(first_row + row)
+        for entry in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+            found |= matrix.columns[entry] == own_column
+    return found
+
+
+def inner(first: Array, second: Array) -> float:
+    """The operator @ would wake the threads of BLAS, which then spin on cores that other tasks need."""
+    return float(np.einsum("i,i", first, second, dtype=np.float64))
+
+
 def row_maxima(indptr: Array, values: Array) -> Array:
     """(n_rows,) each row's largest value, or 0 if it has none that is positive."""
     maxima = np.zeros(len(indptr) - 1)
@@ -147,8 +168,23 @@ def keep_entries(matrix: Csr, is_kept: Array) -> Csr:
     """The matrix with only the entries that a mask keeps."""
     if is_kept.all():
         return matrix
-    dropped_before = np.searchsorted(np.flatnonzero(~is_kept), matrix.indptr)
-    return Csr(matrix.indptr - dropped_before, matrix.columns[is_kept], matrix.values[is_kept])
+    size = np.count_nonzero(is_kept)
+    columns = np.empty(size + 1, matrix.columns.dtype)
+    values = np.empty(size + 1, matrix.values.dtype)
+    indptr = np.zeros_like(matrix.indptr)
+    _keep_entries(matrix, is_kept, Csr(indptr, columns, values))
+    return Csr(indptr, columns[:size], values[:size])
+
+
+@kernel(writes=["kept"])
+def _keep_entries(matrix: Csr, is_kept: Array, kept: Csr) -> None:
+    size = np.uint64(0)
+    for row in range(len(matrix.indptr) - 1):
+        for entry in range(np.uint64(matrix.indptr[row]), np.uint64(matrix.indptr[row + 1])):
+            kept.columns[size] = matrix.columns[entry]
+            kept.values[size] = matrix.values[entry]
+            size += np.uint64(is_kept[entry])
+        kept.indptr[row + 1] = size
 
 
 def split(costs: Array, limit: float, most_rows: int | None = None) -> list[int]:

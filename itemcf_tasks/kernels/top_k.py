@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import helper, kernel
+from itemcf_tasks.kernels.compile import helper, inlined, kernel
+from itemcf_tasks.kernels.instructions import RUN, bits_at_least, lowest_bit
 from itemcf_tasks.kernels.keys import floor_key, item_of, pack, score_of
 from itemcf_tasks.kernels.sparse import Csr, offsets
-
-_RUN = 32  # scores that are compared with the cut at once
 
 
 @helper
@@ -90,23 +89,18 @@ def keep_best(
     items, scores: the first `found` are the candidates. Their numbers count from `first_item`.
     keys: a `new_key_buffer(count)`, of which the first `size` are held.
     """
-    if size < count < found - _RUN // 2:
+    if size < count < found - RUN // 2:
         cut = max(cut, _first_cut(scores[:found].view(np.int32), count))
     cut_score = score_of(cut)
-    for start in range(0, found, _RUN):
-        stop = min(start + _RUN, found)
-        if stop - start == _RUN:
-            # Most runs of a long row hold nothing, and this test of a whole run is vectorised.
-            has_candidate = False
-            for offset in range(_RUN):
-                has_candidate |= scores[np.uint64(start + offset)] >= cut_score
-            if not has_candidate:
-                continue
-        for position in range(np.uint64(start), np.uint64(stop)):
+    for start in range(0, found, RUN):
+        passing = _passing(scores, start, min(RUN, found - start), cut_score)
+        while passing:
+            position = np.uint64(start + lowest_bit(passing))
+            passing = np.uint32(passing & (passing - np.uint32(1)))
             key = pack(scores[position], first_item + items[position])
             keys[np.uint64(size)] = key
             size += int(key > cut)
-        if size >= 2 * count + _RUN:
+        if size >= 2 * count + RUN:
             cut = select(keys, size, count)
             cut_score = score_of(cut)
             size = count
@@ -116,8 +110,19 @@ def keep_best(
     return size, cut
 
 
+@inlined
+def _passing(scores: Array, start: int, length: int, cut_score: np.float32) -> np.uint32:
+    """A bit for each of `length` scores that reaches the cut."""
+    if length == RUN:
+        return np.uint32(bits_at_least(scores, start, cut_score))
+    bits = np.uint32(0)
+    for offset in range(length):
+        bits = np.uint32(bits | np.uint32(scores[np.uint64(start + offset)] >= cut_score) << offset)
+    return bits
+
+
 def new_key_buffer(count: int) -> Array:
-    return np.empty(2 * count + 2 * _RUN + 1, np.uint64)
+    return np.empty(2 * count + 2 * RUN + 1, np.uint64)
 
 
 @helper

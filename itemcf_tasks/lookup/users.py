@@ -25,6 +25,8 @@ class Place(NamedTuple):
 
 
 class OpenBlock(NamedTuple):
+    """The arrays are packed, so that they stay mapped and take no memory of their own."""
+
     users: UserBlock
     weights: EntryWeights
     finder: IdFinder
@@ -57,8 +59,9 @@ class Users:
         # Slicing leaves an empty array empty, and copies nothing.
         entries = {name: array[start:stop] for name, array in vars(users).items() if name not in ("ids", "indptr")}
         own = UserBlock(ids=users.ids.slice(place.row, 1), indptr=np.array([0, stop - start]), **entries)
-        return Visitor(own, EntryWeights(weights.weights[start:stop], weights.own_scores[start:stop]), is_stored=True)
+        own_weights = EntryWeights(weights.weights[start:stop], weights.own_scores[start:stop])
+        return Visitor(own.unpacked(), own_weights.unpacked(), is_stored=True)
 
     def _open_block(self, number: int) -> OpenBlock:
-        users, weights = self._preferences.read_block(number)
+        users, weights = self._preferences.read_packed_block(number)
         return OpenBlock(users, weights, IdFinder(users.ids))

@@ -52,9 +52,7 @@ def _accuracy(earlier: Recommendations, cutoff: int, users: Preferences) -> dict
     new_entries = np.flatnonzero(is_new)
     user_ids = block.ids.take(np.searchsorted(block.indptr, new_entries, "right") - 1)
     item_ids = users.index.ids().take(block.items[new_entries])
-    truth = metrics.relevant(
-        earlier.model, user_ids, item_ids, allow_seen=earlier.model.allow_seen or earlier.model.only_seen
-    )
+    truth = metrics.relevant(earlier.model, user_ids, item_ids, allow_seen=earlier.model.allow_seen)
     if not len(truth.users):
         return {}
     is_hit = metrics.hits(_parts_for_first_block(earlier, len(users.blocks)), truth, K)

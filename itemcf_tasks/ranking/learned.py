@@ -1,5 +1,7 @@
 """The default scoring rule. docs/accuracy.md gives its formula, and the reason for each part."""
 
+import math
+
 import numpy as np
 
 from itemcf_tasks.arrays import Array
@@ -12,8 +14,9 @@ from itemcf_tasks.ranking.scoring import NOTHING, ScoringRule, TypicalRow
 from itemcf_tasks.ranking.trend import Popularity
 
 OLD_ITEM_WEIGHT = 0.12  # Even the oldest of a user's items counts this much.
+HALVINGS_THAT_SHOW = 29  # What is left after more of them is lost in rounding, beside that weight.
 OWN_TREND_POWER = 0.5
-DOUBT_SCALE = 2500
+DOUBT_SCALE = 2500  # The prior doubles where the hottest item has 1% of the heat, and neighbours share five users.
 
 
 class LearnedRule(ScoringRule):
@@ -48,7 +51,8 @@ class LearnedRule(ScoringRule):
     def _recency(self, users: UserBlock) -> Array:
         if not len(users.times):
             return np.ones_like(users.values)
-        newer_items = newer_counts(users.indptr, users.times)
+        most = math.ceil(min(HALVINGS_THAT_SHOW * self.values.recency, len(users.times)))
+        newer_items = newer_counts(users.indptr, users.times, most)
         return _halved(newer_items / np.float32(self.values.recency)) + np.float32(OLD_ITEM_WEIGHT)
 
     def _by_types(self, weights: dict[str, float]) -> Array:

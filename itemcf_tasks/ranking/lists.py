@@ -1,18 +1,22 @@
 """Calls the kernel that makes lists, and gives it the room that it works in."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.weights import Trending
+from itemcf_tasks.kernels.bands import Banded
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.lists import Lists, Scratch, Wanted, make_lists
 from itemcf_tasks.kernels.product import Terms, Workspace, new_workspace
 from itemcf_tasks.kernels.rules import ItemsByUser, Rules
-from itemcf_tasks.kernels.scoring import NOT_CHOSEN, Histories, ItemWeights
+from itemcf_tasks.kernels.scoring import HINTS, NOT_CHOSEN, Histories, ItemWeights, UserTerms
+from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.kernels.top_k import new_key_buffer
+from itemcf_tasks.ranking.scoring import NOTHING
 
 PRIOR_ITEMS = 100  # Only the most trending items get a prior, as it is added up again for every user.
 CANDIDATES_PER_PLACE = 3  # how many are sorted at a time where groups may refuse some
@@ -24,6 +28,7 @@ class Room(NamedTuple):
     work: Workspace
     is_open: Array
     rank_of: Array
+    hints: Array
     group_sizes: Array
 
 
@@ -44,12 +49,27 @@ def wanted_lists(length: int, rules: Rules, fill: Array, needs_positive_score: b
     )
 
 
+def summed_rows(row_of: Array, matrix: Csr, banded: Banded, own_factors: Array = NOTHING) -> ItemWeights:
+    """The weights for lists that need no mean and no reasons."""
+    return ItemWeights(
+        row_of=row_of,
+        matrix=matrix,
+        banded=banded,
+        takes_mean=False,
+        magnitudes=NOTHING,
+        ones=NOTHING,
+        own_factors=own_factors,
+        priors=NOTHING,
+    )
+
+
 def new_room(rules: Rules) -> Room:
     num_items = len(rules.is_allowed)
     return Room(
         work=new_workspace(num_items),
         is_open=rules.is_allowed.copy(),
         rank_of=np.full(num_items, NOT_CHOSEN, np.int32),
+        hints=np.zeros(HINTS, bool),
         group_sizes=np.zeros(len(rules.groups.limits), np.int32),
     )
 
@@ -63,7 +83,7 @@ def rank(
     room: Room | None = None,
 ) -> Iterator[Lists]:
     """The users' lists, `batch_size` users at a time. There is one batch even if there are no users."""
-    scratch = _new_scratch(histories, room or new_room(rules), wanted, item_weights.takes_mean)
+    scratch = _new_scratch(histories, item_weights, room or new_room(rules), wanted, batch_size)
     for start in range(0, max(len(histories.indptr) - 1, 1), batch_size):
         indptr = histories.indptr[start : start + batch_size + 1]
         places = (len(indptr) - 1) * wanted.length
@@ -82,13 +102,26 @@ def rank(
         yield Lists(lists.indptr, lists.items[:size], lists.scores[:size], lists.reasons[:size])
 
 
-def _new_scratch(histories: Histories, room: Room, wanted: Wanted, takes_mean: bool) -> Scratch:
-    entries = int(histories.indptr[-1] - histories.indptr[0])
-    most_terms = entries + len(histories.indptr) - 1
+def _new_scratch(
+    histories: Histories, item_weights: ItemWeights, room: Room, wanted: Wanted, batch_size: int
+) -> Scratch:
+    users = min(len(histories.indptr) - 1, batch_size)
+    bounds = [*histories.indptr[::batch_size].tolist(), int(histories.indptr[-1])]
+    entries = max(stop - start for start, stop in pairwise(bounds))  # of a batch
+    most_terms = entries + users
+    whole = Terms(
+        rows=np.zeros(most_terms, np.uint32),
+        starts=np.zeros(most_terms, np.int64),
+        stops=np.zeros(most_terms, np.int64),
+        factors=np.empty(most_terms),
+    )
+    banded = whole
+    if len(item_weights.banded.band_indptr):
+        banded = whole._replace(starts=whole.starts.copy(), stops=whole.stops.copy())
     return Scratch(
         **room._asdict(),
-        terms=Terms(np.zeros(most_terms, np.int64), np.zeros(most_terms, np.int64), np.empty(most_terms)),
-        unit_factors=np.ones(most_terms if takes_mean else 0),
+        terms=UserTerms(np.empty(users + 1, np.int64), np.empty(most_terms, np.int64), banded, whole),
+        unit_factors=np.ones(most_terms if item_weights.takes_mean else 0),
         banned=np.empty(entries + 1, np.uint32),
         keys=new_key_buffer(wanted.batch),
         largest_shares=np.empty(wanted.length),

@@ -94,7 +94,7 @@ def ndcg(is_hit: Array, relevant_counts: Array) -> Array:
     k = is_hit.shape[1]
     discounts = 1 / np.log2(np.arange(2, k + 2))
     ideal = np.cumsum(discounts)[np.minimum(relevant_counts, k) - 1]
-    return is_hit @ discounts / ideal
+    return (is_hit * discounts).sum(axis=1) / ideal
 
 
 def per_user(is_hit: Array, truth: Truth) -> dict[str, Array]:

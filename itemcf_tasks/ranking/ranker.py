@@ -13,16 +13,19 @@ from itemcf_tasks.artifacts.preferences import EntryWeights
 from itemcf_tasks.artifacts.recommendations import Model
 from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.artifacts.weights import Trending
+from itemcf_tasks.kernels.bands import Banded, with_bands, without_bands
 from itemcf_tasks.kernels.lists import Lists, Wanted
+from itemcf_tasks.kernels.product import CELLS_FOR_ENTRY
 from itemcf_tasks.kernels.rules import Rules
 from itemcf_tasks.kernels.scoring import NO_REASON, Histories, ItemWeights
-from itemcf_tasks.kernels.sparse import ranks_of_entries, rows_of_entries
+from itemcf_tasks.kernels.sparse import Csr, ranks_of_entries, rows_of_entries
 from itemcf_tasks.ranking.lists import prior_row, rank, wanted_lists
 from itemcf_tasks.ranking.rows import RowReader
 from itemcf_tasks.ranking.rules import BusinessRules
 from itemcf_tasks.ranking.scoring import load_rule
 
 SOURCES: tuple[Literal["similar", "trending", "own"], ...] = ("similar", "trending", "own")
+MOST_BANDED_ENTRIES = 1 << 24  # Bands take a second copy of the rows.
 
 
 class Reasons(NamedTuple):
@@ -49,6 +52,7 @@ class Ranker:
         self.own_factors = trending.own_factors
         prior_items, priors = prior_row(trending, np.ones_like(is_allowed) if weights.is_of_format_1 else is_allowed)
         self._rows = RowReader(weights.matrix, last_row=(prior_items, priors), kept_stripes=kept_files)
+        self._banded_whole: Banded | None = None
         self._priors_by_item = np.zeros(len(is_allowed), np.float32)
         if not weights.is_of_format_1:
             self._priors_by_item[prior_items] = priors
@@ -66,7 +70,8 @@ class Ranker:
 
         row_of: (n_items,) uint32 to write the items' rows into, for a caller who asks for a few rows at a time.
         """
-        takes_all = row_of is None and self._rows.is_most_of_matrix(items)
+        is_for_many = row_of is None
+        takes_all = is_for_many and self._rows.is_most_of_matrix(items)
         if row_of is None:
             row_of = np.arange(len(self.item_ids), dtype=np.uint32)
         if takes_all:
@@ -78,12 +83,22 @@ class Ranker:
         return ItemWeights(
             row_of=row_of,
             matrix=matrix,
+            banded=self._with_bands(matrix, takes_all) if is_for_many else without_bands(matrix),
             takes_mean=self.rule.takes_mean,
             magnitudes=magnitudes,
             ones=np.ones_like(magnitudes),
             own_factors=self.own_factors,
             priors=self._priors_by_item,
         )
+
+    def _with_bands(self, matrix: Csr, is_whole: bool) -> Banded:
+        if self.rule.takes_mean or len(matrix.values) > MOST_BANDED_ENTRIES:
+            return without_bands(matrix)
+        if not is_whole:
+            return with_bands(matrix, CELLS_FOR_ENTRY)
+        if self._banded_whole is None:
+            self._banded_whole = with_bands(matrix, CELLS_FOR_ENTRY)
+        return self._banded_whole
 
     def histories(self, block: UserBlock, entries: EntryWeights, users: range) -> Histories:
         return Histories(

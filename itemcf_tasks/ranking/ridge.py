@@ -9,66 +9,117 @@ where m(i) is the weighted number of i's users. Each column j of B is a problem 
 can be solved alone. All the columns of a group are solved at once, by conjugate gradients.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.artifacts.users import UserBlock
+from itemcf_tasks.artifacts.blocks import Block, Numbers
 from itemcf_tasks.artifacts.weights import PairWeights
-from itemcf_tasks.kernels.fitting import Likes, Pairs, add_gram, add_gram_product, add_weighted_counts
-from itemcf_tasks.kernels.sparse import Csr, row_sums
+from itemcf_tasks.kernels import fitting
+from itemcf_tasks.kernels.bands import WIDEST_BAND, with_bands, without_bands
+from itemcf_tasks.kernels.fitting import Likes, Pairs, pairs_of
+from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.measures import damped_user_weights
 from itemcf_tasks.settings.similarity import FitSettings
 
 RIDGE_PER_USER = 1.2
 
 
+@dataclass(frozen=True)
+class LikedItems(Block):
+    """X for one block of users."""
+
+    indptr: Array
+    items: Numbers
+
+
+@dataclass(frozen=True)
+class WeightedCounts(Block):
+    counts: Array  # (n_items,) m, before it is scaled
+
+
+def user_weights(liked: LikedItems, settings: FitSettings) -> Array:
+    """(n_users,) w, before it is scaled."""
+    lengths = np.diff(liked.indptr)
+    return damped_user_weights(np.arange(lengths.max(initial=0) + 1), settings.user_damping).take(lengths)
+
+
+@dataclass(frozen=True)
+class Users:
+    blocks: list[str]  # each a LikedItems
+    counts: str  # a WeightedCounts
+    scale: float  # With this factor the user of a typical rating counts 1, which is the unit of the ridge.
+
+
 class RidgeProblem:
     """An array "at the pairs" has an element for each of the kept pairs."""
 
-    def __init__(
-        self, kept: Csr, first_item: int, columns: range, num_items: int, user_blocks: list[str], settings: FitSettings
-    ) -> None:
+    def __init__(self, kept: Csr, first_item: int, columns: range, users: Users, settings: FitSettings) -> None:
         """`kept` has a row for each item from `first_item` on, and a column for each of the items in `columns`."""
-        self.pairs = Pairs(first_item, np.append(kept.indptr, kept.indptr[-1]), kept.columns)
-        self.row_lengths = np.diff(kept.indptr)
+        self.kept = kept
+        self.first_item = first_item
         self.columns = columns
-        self.num_items = num_items
-        self.user_blocks = user_blocks
+        self.users = users
         self.settings = settings
-
-        self.user_weights = []
-        likings = 0
-        for block in map(UserBlock.read, user_blocks):
-            lengths = row_sums(block.indptr, block.values > 0)
-            self.user_weights.append(damped_user_weights(lengths, settings.user_damping))
-            likings += lengths.sum()
-        counts = np.zeros(num_items)
-        for likes in self._likes():
-            add_weighted_counts(likes, counts)
-        # The weights are scaled so that the user of a typical rating counts 1, which is the unit of the ridge.
-        scale = likings / counts.sum() if likings else 1.0
-        self.user_weights = [weights * scale for weights in self.user_weights]
-        self.row_counts = counts[first_item : first_item + len(self.row_lengths)] * scale
+        self.row_lengths = np.diff(kept.indptr)
+        counts = WeightedCounts.read(users.counts).counts
+        self.num_items = len(counts)
+        self.row_counts = counts[first_item : first_item + len(self.row_lengths)] * users.scale
         self.row_penalties = settings.ridge + RIDGE_PER_USER * self.row_counts
 
     def solve(self) -> PairWeights:
-        gram = self._gram()
-        unfitted = self._divided(gram, self.row_counts + self.settings.ridge)
-        return PairWeights(fitted=self._conjugate_gradients(gram), unfitted=unfitted)
+        pairs, places, size = self._in_bands()
+
+        def summed(add: Callable[[Likes, Array], None]) -> Array:
+            """A popular item has too many users for one sum of 32 bits, so each block has its own."""
+            total = np.zeros(size)
+            for likes in self._likes():
+                part = np.zeros(size, np.float32)
+                add(likes, part)
+                total += part
+            return total.take(places)
+
+        def gram_times(values: Array) -> Array:
+            """X'WXP at the pairs, where P has these values at the pairs."""
+            in_places = np.zeros(size, np.float32)
+            in_places[places] = values
+            scores = np.zeros(max(len(self.columns), WIDEST_BAND), np.float32)
+
+            def add(likes: Likes, product: Array) -> None:
+                fitting.add_gram_product(fitting.with_rows(likes, pairs), pairs, in_places, scores, product)
+
+            return summed(add)
+
+        gram = summed(self._gram_adder(pairs))
+        unfitted = self._unfitted(gram)
+        return PairWeights(unfitted=unfitted, fitted=self._conjugate_gradients(gram, gram_times))
 
     def solve_each_alone(self) -> PairWeights:
         """Each weight as if its row were the only one. That is nearly right for an item that has few users."""
-        gram = self._gram()
-        return PairWeights(
-            fitted=self._divided(gram, self.row_counts + self.row_penalties),
-            unfitted=self._divided(gram, self.row_counts + self.settings.ridge),
-        )
+        add = self._gram_adder(pairs_of(without_bands(self.kept), self.first_item))
+        gram = np.zeros(len(self.kept.columns), np.float32)
+        for likes in self._likes():
+            add(likes, gram)
+        row_factors = (self.row_counts + self.settings.ridge) / (self.row_counts + self.row_penalties)
+        return PairWeights(unfitted=self._unfitted(gram), row_factors=row_factors.astype(np.float32))
 
-    def _conjugate_gradients(self, gram: Array) -> Array:
+    def _unfitted(self, gram: Array) -> Array:
+        return np.divide(gram, self._by_row(self.row_counts + self.settings.ridge), dtype=np.float32)
+
+    def _in_bands(self) -> tuple[Pairs, Array, int]:
+        """The kept pairs as the kernels take them, each pair's place, and the number of places."""
+        numbers = np.arange(1, len(self.kept.columns) + 1, dtype=np.uint32)
+        banded = with_bands(self.kept._replace(values=numbers), fitting.CELLS_FOR_ENTRY)
+        numbers_in_places = np.concatenate([banded.rest.values, banded.cells])
+        places = np.empty(len(numbers) + 1, np.intp)
+        places[numbers_in_places] = np.arange(len(numbers_in_places))
+        return pairs_of(banded, self.first_item), places[1:], len(numbers_in_places)
+
+    def _conjugate_gradients(self, gram: Array, gram_times: Callable[[Array], Array]) -> Array:
         """Solve (X'WX + penalties) B = X'WX from B = 0, with the diagonal as the preconditioner."""
-        columns = self.pairs.columns
+        columns = self.kept.columns
         penalties = self._by_row(self.row_penalties)
         inverse_diagonal = self._by_row(1 / (self.row_counts + self.row_penalties))
 
@@ -81,7 +132,7 @@ class RidgeProblem:
             norms = self._by_column(residual * preconditioned)
             direction = (preconditioned + _ratio(norms, previous_norms).take(columns) * direction).astype(np.float32)
             del preconditioned
-            product = self._gram_times(direction)
+            product = gram_times(direction)
             product += penalties * direction
             step_sizes = _ratio(norms, self._by_column(direction * product)).take(columns)
             solution += step_sizes * direction
@@ -89,39 +140,27 @@ class RidgeProblem:
             previous_norms = norms
         return solution
 
-    def _gram(self) -> Array:
-        """X'WX at the pairs."""
-        width = len(self.columns)
-        column_of = np.full(self.num_items, width, np.uint32)
-        column_of[self.columns.start :: self.columns.step] = np.arange(width)
-        gram = np.zeros(len(self.pairs.columns))
-        marks = np.zeros(width + 1, bool)
-        for likes in self._likes():
-            add_gram(likes, self.pairs, column_of, marks, gram)
-        return gram
-
-    def _gram_times(self, values: Array) -> Array:
-        """X'WXP at the pairs, where P has these values at the pairs."""
-        product = np.zeros(len(values))
-        scores = np.zeros(len(self.columns), np.float32)
-        for likes in self._likes():
-            add_gram_product(likes, self.pairs, values, scores, product)
-        return product
+    def _gram_adder(self, pairs: Pairs) -> Callable[[Likes, Array], None]:
+        """A function that adds some users' part of X'WX to an array in places."""
+        spare_column = max(len(self.columns), WIDEST_BAND)
+        column_of = np.full(self.num_items, spare_column, np.uint32)
+        column_of[self.columns.start :: self.columns.step] = np.arange(len(self.columns))
+        marks = np.zeros(spare_column + 1, np.uint8)
+        return lambda likes, gram: fitting.add_gram(
+            likes, fitting.with_rows(likes, pairs), pairs, column_of, marks, gram
+        )
 
     def _likes(self) -> Iterator[Likes]:
-        for block, user_weights in zip(map(UserBlock.read, self.user_blocks), self.user_weights, strict=True):
-            yield Likes(block.indptr, block.items, block.values, user_weights)
+        for liked in map(LikedItems.read, self.users.blocks):
+            yield Likes(liked.indptr, liked.items, user_weights(liked, self.settings) * self.users.scale)
 
     def _by_row(self, row_values: Array) -> Array:
         """At the pairs, the value of each pair's row."""
         return np.repeat(row_values.astype(np.float32), self.row_lengths)
 
-    def _divided(self, pair_values: Array, row_divisors: Array) -> Array:
-        return np.divide(pair_values, self._by_row(row_divisors), dtype=np.float32)
-
     def _by_column(self, pair_values: Array) -> Array:
         """(n_columns,) the sum of each column's pairs."""
-        return np.bincount(self.pairs.columns, pair_values, len(self.columns))
+        return np.bincount(self.kept.columns, pair_values, len(self.columns))
 
 
 def _ratio(numerators: Array, denominators: Array) -> Array:

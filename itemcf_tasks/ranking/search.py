@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from itemcf_tasks.artifacts.scoring import Calibration, Evidence, Scoring, ScoringValues
 from itemcf_tasks.ranking import metrics
+from itemcf_tasks.ranking.lookahead import Lookahead
 from itemcf_tasks.ranking.validation import Trial, Trials
 
 # The values that each number may take, in order. Each default is among them.
@@ -49,21 +50,29 @@ class Knob:
         value = getattr(values, self.field) | {self.event_type: float(number)} if self.event_type else float(number)
         return values.model_copy(update={self.field: value})
 
+    def walks_from(self, values: ScoringValues) -> list[list[ScoringValues]]:
+        """The values with this number at each step upwards, and then those with it at each step downwards."""
+        number = self.get(values)
+        upwards = [self.set(values, step) for step in self.steps if step > number]
+        downwards = [self.set(values, step) for step in reversed(self.steps) if step < number]
+        return [walk for walk in (upwards, downwards) if walk]
 
-def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
+
+def choose_values(trials: Trials, fixed: Collection[str], threads: int) -> Calibration:
     """`fixed` names the numbers that the user has set."""
     defaults = trials.scoring.values
     knobs = [knob for knob in _knobs(trials.scoring) if knob.field not in fixed]
-    start = trials.run(defaults)
     trending = trials.run(defaults, rule_name="trending")
     popular = trials.run(defaults, rule_name="popular")
-    best = _search_from(start, trials, knobs)
-    # One number at a time may never lead to a baseline, so where one is better the search starts again from it.
-    for baseline, like_it in ((trending, LIKE_TRENDING), (popular, LIKE_POPULAR)):
-        if baseline.ndcg.mean() > best.ndcg.mean():
-            allowed = {knob.field: float(like_it[knob.field]) for knob in knobs if knob.field in like_it}
-            other = _search_from(trials.run(defaults.model_copy(update=allowed)), trials, knobs)
-            best = max(best, other, key=lambda trial: trial.ndcg.mean())
+    with Lookahead(trials, threads) as runner:
+        start = runner.run(defaults)
+        best = _search_from(start, runner, knobs)
+        # One number at a time may never lead to a baseline, so where one is better the search starts again from it.
+        for baseline, like_it in ((trending, LIKE_TRENDING), (popular, LIKE_POPULAR)):
+            if baseline.ndcg.mean() > best.ndcg.mean():
+                allowed = {knob.field: float(like_it[knob.field]) for knob in knobs if knob.field in like_it}
+                other = _search_from(runner.run(defaults.model_copy(update=allowed)), runner, knobs)
+                best = max(best, other, key=lambda trial: trial.ndcg.mean())
 
     # The best of many trials is partly lucky, so it must beat the defaults by more than chance would.
     gains = best.ndcg - start.ndcg
@@ -86,12 +95,12 @@ def choose_values(trials: Trials, fixed: Collection[str]) -> Calibration:
     return Calibration(values=chosen.values, changes=changes, outcome=outcome, evidence=evidence)
 
 
-def _search_from(start: Trial, trials: Trials, knobs: list[Knob]) -> Trial:
+def _search_from(start: Trial, runner: Lookahead, knobs: list[Knob]) -> Trial:
     best = start
     for _ in range(ROUNDS):
         before_round = best
-        for knob in knobs:
-            best = _climb(trials, knob, best)
+        for number, knob in enumerate(knobs):
+            best = _climb(runner, knob, best, later_knobs=knobs[number + 1 :])
         if best is before_round:
             break
     return best
@@ -113,16 +122,15 @@ def _knobs(scoring: Scoring) -> list[Knob]:
     return knobs
 
 
-def _climb(trials: Trials, knob: Knob, current: Trial) -> Trial:
+def _climb(runner: Lookahead, knob: Knob, current: Trial, later_knobs: list[Knob]) -> Trial:
     """Walk along the knob's steps in each direction while the lists get better, and keep a large enough gain."""
-    value = knob.get(current.values)
-    upwards = [step for step in knob.steps if step > value]
-    downwards = [step for step in reversed(knob.steps) if step < value]
+    # Most knobs stay where they are, and then the first step of each walk is needed.
+    first_steps = [walk[0] for each in (knob, *later_knobs) for walk in each.walks_from(current.values)]
     best = current
-    for steps in (upwards, downwards):
+    for walk in knob.walks_from(current.values):
         previous = current
-        for step in steps:
-            trial = trials.run(knob.set(current.values, step))
+        for step, values in enumerate(walk):
+            trial = runner.run(values, likely_next=first_steps if best is current else walk[step + 1 :])
             if _merit(trial) < _merit(previous) - LEAST_GAIN / 2:
                 break
             if _merit(trial) > _merit(best) + (LEAST_GAIN if best is current else LEAST_GAIN / 2):

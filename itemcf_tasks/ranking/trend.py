@@ -12,7 +12,6 @@ from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.blocks import Block
 from itemcf_tasks.artifacts.users import EventMeaning, UserBlock
 from itemcf_tasks.kernels.recency import add_heat
-from itemcf_tasks.kernels.sparse import tally
 from itemcf_tasks.moments import DAY
 
 # The clock stands where this many users have been active since.
@@ -81,15 +80,13 @@ class Popularity(Block):
 
 
 def measure_popularity(
-    blocks: Iterable[UserBlock], num_items: int, meaning: EventMeaning, half_life: float
+    blocks: Iterable[UserBlock], counts: Array, meaning: EventMeaning, half_life: float
 ) -> Popularity:
-    """`half_life` is in days."""
-    counts = np.zeros(num_items, np.int64)
-    heat = np.zeros(num_items)
-    demand = np.zeros(num_items) if meaning.target else heat
+    """`counts` are the blocks' `ItemCounts`, and `half_life` is in days."""
+    heat = np.zeros(len(counts))
+    demand = np.zeros(len(counts)) if meaning.target else heat
     for block in blocks:
         is_liked = block.values != 0
-        counts += tally(block.items if is_liked.all() else block.items[is_liked], num_items)
         add_heat(block.items, block.times, is_liked, meaning.clock or 0, half_life * DAY, heat)
         if meaning.target:
             is_liked &= meaning.is_target(block)

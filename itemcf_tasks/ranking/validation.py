@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from threading import get_ident
 
 import numpy as np
 
@@ -13,20 +14,23 @@ from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.scoring import Scoring, ScoringValues
 from itemcf_tasks.artifacts.users import EventMeaning, ItemCounts, UserBlock, UserVectors
 from itemcf_tasks.artifacts.weights import FittedWeights
+from itemcf_tasks.kernels.bands import with_bands
 from itemcf_tasks.kernels.hashing import hash_pairs
-from itemcf_tasks.kernels.scoring import Histories, ItemWeights
-from itemcf_tasks.kernels.sparse import Csr, ranks_of_entries, rows_of_entries, select_rows, stack, tally
+from itemcf_tasks.kernels.product import CELLS_FOR_ENTRY
+from itemcf_tasks.kernels.scoring import Histories
+from itemcf_tasks.kernels.sparse import Csr, inner, ranks_of_entries, rows_of_entries, select_rows, stack, tally
 from itemcf_tasks.moments import from_micros
 from itemcf_tasks.ranking import metrics, trend
-from itemcf_tasks.ranking.lists import prior_row, rank, wanted_lists
+from itemcf_tasks.ranking.lists import new_room, prior_row, rank, summed_rows, wanted_lists
 from itemcf_tasks.ranking.rules import BusinessRules
-from itemcf_tasks.ranking.scoring import NOTHING, ScoringRule, TypicalRow, load_rule
+from itemcf_tasks.ranking.scoring import ScoringRule, TypicalRow, load_rule
 from itemcf_tasks.ranking.vectors import UserEvents, VectorBuilder
 
 NEWEST_SHARE = 0.1
 RANDOM_SHARE = 0.15
 MOST_USERS = 4000
 MOST_RATINGS = 250_000  # of those users, because every trial scores them all
+FEWEST_USERS = 500  # These are judged even if they have more ratings than that.
 K = 10
 
 
@@ -55,7 +59,7 @@ def split(
     candidates = np.unique(relevant >> 32)
     candidates = candidates[np.argsort(ids.hashes(history.ids.take(candidates)))][:MOST_USERS]
     ratings_so_far = np.cumsum(np.diff(history.indptr)[candidates])
-    users = np.sort(candidates[: max(np.searchsorted(ratings_so_far, MOST_RATINGS), MOST_USERS // 8)])
+    users = np.sort(candidates[: max(np.searchsorted(ratings_so_far, MOST_RATINGS), FEWEST_USERS)])
     relevant = relevant[metrics.is_in(relevant >> 32, users)]
     held_out = HeldOut(users, metrics.pair_keys(np.searchsorted(users, relevant >> 32), relevant.astype(np.uint32)))
     return ValidationSplit(
@@ -68,7 +72,7 @@ def split(
 
 def _as_artifact(history: UserBlock, index: ItemIndex, meaning: EventMeaning, folder: str) -> UserVectors:
     lengths = np.diff(history.indptr)
-    counts = tally(history.items[history.values != 0], index.size)
+    counts = history.item_counts(index.size)
     return UserVectors(
         index=index,
         blocks=[history.write(f"{folder}/history-00000.arrow")],
@@ -117,7 +121,10 @@ class Trial:
 
 
 class Trials:
-    """Makes the judged users' lists under any scoring values, as the run itself would, and measures them."""
+    """Makes the judged users' lists under any scoring values, as the run itself would, and measures them.
+
+    Threads may share it.
+    """
 
     def __init__(self, split: ValidationSplit, weights: FittedWeights, scoring: Scoring) -> None:
         self.split = split
@@ -136,7 +143,10 @@ class Trials:
             allow_seen=scoring.ranks_seen,
             only_seen=scoring.only_seen,
         )
-        self._popularity = cache(partial(trend.measure_popularity, [self._history], index.size, self.scoring.events))
+        rules = self._rules
+        self._room_of_thread = cache(lambda thread: new_room(rules))
+        all_counts = ItemCounts.read(split.history.item_counts).counts
+        self._popularity = cache(partial(trend.measure_popularity, [self._history], all_counts, self.scoring.events))
 
         # Only the rows of the judged users' items are loaded.
         uses = tally(self._users.items[self._users.values > 0], index.size)
@@ -145,9 +155,9 @@ class Trials:
         self._row_of = np.zeros(index.size, np.uint32)
         self._row_of[self._items] = np.arange(len(self._items))
         self._fitted, self._unfitted = _rows_of(weights, self._items)
-        counts = ItemCounts.read(split.history.item_counts).counts[self._items]
+        counts = all_counts[self._items]
         most_shared_users = weights.most_shared_users(self._fitted.indptr, self._unfitted, counts)
-        self._most_shared_users = float(self._shares_of_uses @ most_shared_users)
+        self._most_shared_users = inner(self._shares_of_uses, most_shared_users)
 
     def run(self, values: ScoringValues, rule_name: str | None = None) -> Trial:
         changes = {
@@ -161,14 +171,15 @@ class Trials:
         typical = TypicalRow(0.0, 0.0)
         if rule_name is None:
             weights, largest = rule.item_weights(self._items, self._fitted, self._unfitted, popularity)
-            typical = TypicalRow(float(self._shares_of_uses @ largest), self._most_shared_users)
+            typical = TypicalRow(inner(self._shares_of_uses, largest), self._most_shared_users)
         trending = rule.trending(popularity, typical)
         prior_items, priors = prior_row(trending, is_allowed=np.ones(self._num_items, bool))
         matrix = stack([weights, Csr(np.array([0, len(priors)]), prior_items, priors)])
-        item_weights = ItemWeights(self._row_of, matrix, False, NOTHING, NOTHING, trending.own_factors, NOTHING)
+        item_weights = summed_rows(self._row_of, matrix, with_bands(matrix, CELLS_FOR_ENTRY), trending.own_factors)
 
         wanted = wanted_lists(K, self._rules, trending.items, rule.needs_positive_score, has_reasons=False)
-        [lists] = rank(self._histories(rule), item_weights, self._rules, wanted, batch_size=self.split.users)
+        room = self._room_of_thread(get_ident())
+        [lists] = rank(self._histories(rule), item_weights, self._rules, wanted, self.split.users, room)
 
         users = rows_of_entries(lists.indptr)
         is_hit = np.zeros((self.split.users, K), bool)

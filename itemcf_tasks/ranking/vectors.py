@@ -10,11 +10,12 @@ import pyarrow as pa
 from itemcf_tasks import ids
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts import blocks
-from itemcf_tasks.artifacts.blocks import Block
+from itemcf_tasks.artifacts.blocks import Block, Numbers, Times, Values
 from itemcf_tasks.artifacts.events import EventChunk
 from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.users import EventMeaning, UserBlock
 from itemcf_tasks.kernels import vectors
+from itemcf_tasks.kernels.packing import NUMBERS
 from itemcf_tasks.kernels.sparse import group
 from itemcf_tasks.kernels.vectors import EventColumns, PairColumns
 from itemcf_tasks.settings.preferences import PreferenceSettings
@@ -25,10 +26,10 @@ class UserEvents(Block):
     """The events of some users, in any order."""
 
     user_ids: pa.Array
-    users: Array  # (n_events,) positions in `user_ids`
-    items: Array  # (n_events,) the items' numbers
-    values: Array
-    times: Array  # empty where the input has no times
+    users: Numbers  # (n_events,) positions in `user_ids`
+    items: Numbers  # (n_events,) the items' numbers
+    values: Values
+    times: Times  # empty where the input has no times
     types: Array  # empty where the input has no event types
 
     def take(self, events: Array) -> Self:
@@ -42,11 +43,14 @@ def _take(column: Array, positions: Array) -> Array:
 
 
 def divide(chunk: EventChunk, index: ItemIndex, part_of_user: Array, part_count: int) -> Iterator[UserEvents]:
-    """The chunk's events in parts. `part_of_user` has the part of each of the chunk's users."""
-    item_numbers = ids.find(chunk.item_ids, index.ids()).view(np.uint32)
+    """The chunk's events in parts. `part_of_user` has the part of each of the chunk's users.
+
+    The parts of a packed chunk are packed.
+    """
+    item_numbers = NUMBERS.pack(ids.find(chunk.item_ids, index.ids()).view(np.uint32))
     user_bounds, users_by_part = group(part_of_user, part_count)
     event_bounds, events_by_part = group(part_of_user.take(chunk.users), part_count)
-    position_in_part = np.empty(len(part_of_user), np.uint32)
+    position_in_part = np.empty(len(part_of_user), chunk.users.dtype)
     position_in_part[users_by_part] = np.arange(len(part_of_user)) - user_bounds[part_of_user[users_by_part]]
     for part in range(part_count):
         events = events_by_part[event_bounds[part] : event_bounds[part + 1]].astype(np.intp)

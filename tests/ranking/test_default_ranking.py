@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from itemcf_tasks.jobs import fit_weights
+from itemcf_tasks.kernels.bands import with_bands
 from itemcf_tasks.lookup import Store
+from itemcf_tasks.ranking import ridge
 from tests.ranking import reference
 from tests.support import DAY, JANUARY, assert_same, itemcf, random_events, run, scores, table, write
 
@@ -51,6 +53,18 @@ def test_the_fit_converges_to_a_dense_ridge_solve(tmp_path, engine, memory):
     found = fitted_weights(store)
     assert found == pytest.approx(data.by_id(reference.ridge_weights(data, is_kept, 2), data.items, is_kept), abs=1e-6)
     assert min(found.values()) < 0 and not is_kept.all(axis=0).any()
+
+
+def test_the_fit_is_the_same_where_rows_have_bands(tmp_path, monkeypatch):
+    rows = distinct_events(4, users=200, items=150, count=6000)
+    banded = []
+    monkeypatch.setattr(ridge, "with_bands", lambda *given: banded.append(with_bands(*given)) or banded[-1])
+    store = run(tmp_path, rows, "--min-rating", 0, "-m", 50, "--ridge", 2, "--fit-steps", 40, "--calibrate", "false")
+    data = reference.Data.of(rows, min_rating=0)
+    is_kept = kept_pairs(store, data)
+    expected = data.by_id(reference.ridge_weights(data, is_kept, 2), data.items, is_kept)
+    assert fitted_weights(store) == pytest.approx(expected, abs=1e-6)
+    assert len(banded[0].cells) > 0 and len(banded[0].rest.columns) > 0
 
 
 @pytest.mark.parametrize("memory", ["8KB", "512MB"])

@@ -1,0 +1,156 @@
+"""The dot products of several popular items, summed together a cacheful of users at a time.
+
+Heavy users have many of these items, and this way a user's row comes from memory once for all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from itemcf_tasks.arrays import Array
+from itemcf_tasks.kernels.bands import Banded
+from itemcf_tasks.kernels.compile import helper, inlined, kernel
+from itemcf_tasks.kernels.instructions import prefetch
+from itemcf_tasks.kernels.product import UNTOUCHED, Terms, add_band, add_rest, add_unless_zero, extent
+from itemcf_tasks.kernels.sparse import split
+
+NOT_IN_BATCH = -1
+BAND_STEP = 64  # cells in a line of the cache
+BYTES_IN_TILE = 1 << 21
+_SUMS_IN_BATCH = 1 << 19
+_MOST_ITEMS_IN_BATCH = 128
+_LARGEST_CELL = 31  # so that 16 bits hold the products of many users
+_MOST_UNITS_ADDED = 0xFFFF // _LARGEST_CELL
+_UNITS = (1.0, 0.5, 0.25)
+_TERMS_AHEAD = 4
+
+
+class Batch(NamedTuple):
+    sums: Array  # (n_items_in_batch, width)
+    cursors: Array  # (n_items_in_batch,) each item's next term
+    tile_ends: Array  # the user at which each cacheful ends
+    # Where the factors are small multiples of the unit too, the rows are summed in 16 bits, in units squared, which
+    # is several times faster. Otherwise this has no columns.
+    small_sums: Array  # (n_items_in_batch, width rounded up)
+    units_added: Array  # (n_items_in_batch,) the total of the factors in an item's small sums
+
+
+def unit_of(arrays: list[Array]) -> float | None:
+    """A number of which all the values are small positive multiples, so that they can be cells."""
+    return next((unit for unit in _UNITS if all(_are_cells(values, unit) for values in arrays)), None)
+
+
+@kernel()
+def _are_cells(values: Array, unit: float) -> bool:
+    for start in range(0, len(values), 4096):
+        fit = True
+        for position in range(np.uint64(start), np.uint64(min(start + 4096, len(values)))):
+            cell = values[position] * (1 / unit)
+            fit &= (cell == np.floor(cell)) & (cell > 0) & (cell <= _LARGEST_CELL)
+        if not fit:
+            return False
+    return True
+
+
+def new_batch(factors: Array, user_rows: Banded, width: int) -> Batch:
+    size = int(np.clip(_SUMS_IN_BATCH // max(width, 1), 1, _MOST_ITEMS_IN_BATCH))
+    tile_ends = [0]
+    if width:
+        row_bytes = np.diff(user_rows.rest.indptr) * 16  # These are added slowly, and so must stay in a nearer cache.
+        if len(user_rows.cells):
+            row_bytes += np.diff(user_rows.band_indptr)
+        tile_ends = split(row_bytes, BYTES_IN_TILE)
+    has_small_sums = len(user_rows.cells) > 0 and _are_cells(factors, user_rows.unit)
+    return Batch(
+        sums=np.full((size, width), UNTOUCHED),
+        cursors=np.empty(size, np.int64),
+        tile_ends=np.array(tile_ends[1:], np.int64),
+        small_sums=np.zeros((size, width + BAND_STEP if has_small_sums else 0), np.uint16),
+        units_added=np.zeros(size, np.int64),
+    )
+
+
+@helper
+def sum_batch(indptr: Array, terms: Terms, first_column: int, user_rows: Banded, batch: Batch) -> None:
+    """Sum the first items of `indptr`. Each gets only the columns before its own, counted from `first_column`.
+
+    An item with too few users to gain by the batch is marked as not in it.
+    """
+    rows = min(len(indptr) - 1, len(batch.cursors))
+    width = batch.sums.shape[1]
+    has_items = False
+    for row in range(rows):
+        is_in_batch = indptr[row + 1] - indptr[row] > width // 2
+        if not is_in_batch:
+            entries, widest = extent(terms, indptr[row], indptr[row + 1], user_rows)
+            is_in_batch = entries > (width - widest) // 2
+        batch.cursors[row] = indptr[row] if is_in_batch else NOT_IN_BATCH
+        has_items |= is_in_batch
+    if not has_items:
+        return
+    for tile_end in batch.tile_ends:
+        for row in range(rows):
+            first = batch.cursors[row]
+            if first == NOT_IN_BATCH:
+                continue
+            last = first
+            while last < indptr[row + 1] and terms.rows[last] < tile_end:
+                last += 1
+            batch.cursors[row] = last
+            own_width = min(first_column + row, width)
+            if batch.small_sums.shape[1]:
+                _add_small(terms, first, last, user_rows, own_width, batch, row)
+                continue
+            sums = batch.sums[row]
+            for term in range(first, last):
+                add_band(terms, term, user_rows, own_width, sums)
+                add_rest(terms, term, user_rows, sums)
+    for row in range(rows):
+        if batch.units_added[row]:
+            _empty_small_sums(batch, row, user_rows.unit, min(first_column + row, width))
+
+
+@inlined
+def _add_small(terms: Terms, first: int, last: int, user_rows: Banded, width: int, batch: Batch, row: int) -> None:
+    """Add the first `width` columns of the terms to one item's small sums."""
+    small_sums = batch.small_sums[row]
+    _, columns, values = user_rows.rest
+    cells = user_rows.cells
+    indptr = user_rows.band_indptr
+    rounded_width = _rounded_up(width)
+    units_for_one = np.float32(1 / user_rows.unit)
+    for term in range(np.uint64(first), np.uint64(last)):
+        factor = np.uint16(terms.factors[term] * units_for_one)
+        if batch.units_added[row] + factor > _MOST_UNITS_ADDED:
+            _empty_small_sums(batch, row, user_rows.unit, width)
+        batch.units_added[row] += factor
+
+        coming = min(term + np.uint64(_TERMS_AHEAD), np.uint64(len(terms.rows) - 1))
+        prefetch(cells, indptr[terms.rows[coming]])
+        prefetch(cells, indptr[terms.rows[coming]] + BAND_STEP)
+        if terms.stops[coming] > terms.starts[coming]:
+            prefetch(columns, terms.starts[coming])
+            prefetch(values, terms.starts[coming])
+        user = terms.rows[term]
+        start = np.uint64(indptr[user])
+        for column in range(np.uint64(min(indptr[user + 1] - indptr[user], rounded_width))):
+            small_sums[column] += factor * cells[start + column]
+        for entry in range(np.uint64(terms.starts[term]), np.uint64(terms.stops[term])):
+            small_sums[columns[entry]] += factor * np.int32(values[entry] * units_for_one)
+
+
+@inlined
+def _empty_small_sums(batch: Batch, row: int, unit: float, width: int) -> None:
+    small_sums = batch.small_sums[row]
+    sums = batch.sums[row]
+    for column in range(np.uint64(width)):
+        add_unless_zero(sums, column, small_sums[column] * (unit * unit))
+    for column in range(np.uint64(_rounded_up(width))):
+        small_sums[column] = 0
+    batch.units_added[row] = 0
+
+
+@inlined
+def _rounded_up(width: int) -> int:
+    """A few columns too many cost less than a loop's remainder."""
+    return (width + BAND_STEP - 1) // BAND_STEP * BAND_STEP

@@ -1,0 +1,86 @@
+"""Instructions of the processor that Numba has no name for."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from itemcf_tasks.arrays import Array
+
+RUN = 32  # floats that are taken at once
+
+
+@intrinsic
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        # LLVM's three flags say: for reading, into every level of the cache, as data.
+        builder.call(hint, [address, *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, types.int64), generate
+
+
+# Asks the processor for an element that will soon be read. Any index is safe.
+prefetch = cast(Callable[[Array, Any], None], _prefetch)
+
+
+@intrinsic
+def _lowest_bit(_context: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+# The place of the lowest bit that is set, in a number that is not 0.
+lowest_bit = cast(Callable[[Any], int], _lowest_bit)
+
+
+@intrinsic
+def _bits_at_least(_context: Any, scores: Any, start: Any, least: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        run = builder.load(_run_at(context, builder, scores, arguments[0], arguments[1]), align=1)
+        passes = builder.fcmp_ordered(">=", run, _repeated(builder, arguments[2]))
+        return builder.bitcast(passes, ir.IntType(RUN))
+
+    return types.uint32(scores, types.int64, types.float32), generate
+
+
+# A bit for each of the RUN float32 scores from `start` on, which is set if the score is at least `least`.
+bits_at_least = cast(Callable[[Array, Any, Any], Any], _bits_at_least)
+
+
+@intrinsic
+def _add_run(_context: Any, target: Any, target_start: Any, source: Any, source_start: Any, factor: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _run_at(context, builder, target, arguments[0], arguments[1])
+        run = builder.load(_run_at(context, builder, source, arguments[2], arguments[3]), align=1)
+        if source.dtype == types.uint8:
+            run = builder.uitofp(run, ir.VectorType(ir.FloatType(), RUN))
+        product = builder.fmul(run, _repeated(builder, arguments[4]), flags=["contract"])
+        builder.store(builder.fadd(builder.load(address, align=1), product, flags=["contract"]), address, align=1)
+
+    return types.void(target, types.uint64, source, types.uint64, types.float32), generate
+
+
+# Adds RUN floats or bytes, times a factor, to as many float32. A loop this short would spend its time getting ready.
+add_run = cast(Callable[[Array, Any, Array, Any, Any], None], _add_run)
+
+
+def _run_at(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+    """The address of RUN elements, as one vector."""
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), RUN)
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _repeated(builder: Any, number: Any) -> Any:
+    vector = ir.VectorType(ir.FloatType(), RUN)(None)
+    for lane in range(RUN):
+        vector = builder.insert_element(vector, number, cgutils.int32_t(lane))
+    return vector
