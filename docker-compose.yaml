@@ -86,7 +86,7 @@ services:
 
   scheduler:
     <<: *airflow
-    command: [airflow, scheduler, --skip-serve-logs]
+    command: [python, -m, itemcf_tasks.orchestration.warm, scheduler, --skip-serve-logs]
     healthcheck:
       <<: *check
       test: [CMD, airflow, jobs, check, --job-type, SchedulerJob, --local]

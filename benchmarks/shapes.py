@@ -1,5 +1,6 @@
 """Seeded synthetic ratings: log-normal user lengths, power-law item popularity, half stars, ids in no order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,12 +31,11 @@ SHAPES = {
     "movies-1M": Shape(1_000_000, 6500, 11_000, 78, 2100, 2.6, 320),
     "movies-2.5M": MOVIES.scaled(0.1),
     "movies-25M": MOVIES,
-    "movies-100M": MOVIES.scaled(4),
     "shop-20M": Shape(20_000_000, 2_000_000, 800_000, 5, 3400, 0.8, 35),
 }
 
 
-def generate(shape: Shape, seed: int = 1) -> pa.Table:
+def generate(shape: Shape, seed: int = 1, item_ids: np.ndarray | None = None) -> pa.Table:
     draw = np.random.default_rng(seed)
     spread = np.sqrt(2 * np.log(shape.ratings / shape.users / shape.median_length))
     lengths = np.minimum(draw.lognormal(np.log(shape.median_length), spread, shape.users), shape.longest)
@@ -44,9 +44,11 @@ def generate(shape: Shape, seed: int = 1) -> pa.Table:
     pairs = np.concatenate(
         [_pairs(part, lengths[part], odds, draw) for part in np.array_split(np.arange(shape.users), 200)]
     )
+    if item_ids is None:
+        item_ids = draw.permutation(3 * shape.items)
     columns = {
         "user": (pairs >> 32) + 1,
-        "item": draw.permutation(3 * shape.items)[pairs & 0xFFFFFFFF] + 1,
+        "item": item_ids[pairs & 0xFFFFFFFF] + 1,
         "rating": np.clip(np.rint(draw.normal(7, 2, len(pairs))), 1, 10) / 2,
         "timestamp": draw.integers(1_600_000_000, 1_700_000_000, len(pairs)),
     }
@@ -80,12 +82,32 @@ def _varied(table: pa.Table, variant: str) -> pa.Table:
     return table
 
 
+def folder_of(name: str, parts: int) -> Path:
+    """This many times the shape's users, over the same items, in a file each. That needs the memory of only one."""
+    folder = FOLDER / "data" / f"{name}-times-{parts}"
+    shape = SHAPES[name]
+
+    def write_part(part: int) -> None:
+        path = folder / f"part-{part:03}.csv"
+        if not path.exists():
+            table = generate(shape, seed=part, item_ids=np.random.default_rng(0).permutation(3 * shape.items))
+            _write(table.set_column(0, "user", pc.add(table["user"], part * shape.users)), path)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write_part, range(parts)))
+    return folder
+
+
 def csv_of(name: str, variant: str = "") -> Path:
     path = FOLDER / "data" / f"{name}{variant and '-'}{variant}.csv"
     if not path.exists():
-        print(f"Generating synthetic {path.name}", flush=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        options = pa.csv.WriteOptions(quoting_style="none", quoting_header="none")
-        pa.csv.write_csv(_varied(generate(SHAPES[name]), variant), path.with_suffix(".draft"), options)
-        path.with_suffix(".draft").rename(path)
+        _write(_varied(generate(SHAPES[name]), variant), path)
     return path
+
+
+def _write(table: pa.Table, path: Path) -> None:
+    print(f"Writing synthetic {path.name}", flush=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = pa.csv.WriteOptions(quoting_style="none", quoting_header="none")
+    pa.csv.write_csv(table, path.with_suffix(".draft"), options)
+    path.with_suffix(".draft").rename(path)

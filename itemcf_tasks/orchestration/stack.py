@@ -18,6 +18,7 @@ from itemcf_tasks.orchestration.processes import Services, free_port, is_listeni
 from itemcf_tasks.settings import config
 
 AIRFLOW = [sys.executable, "-m", "airflow"]
+WARM_AIRFLOW = [sys.executable, "-m", "itemcf_tasks.orchestration.warm"]
 USER = "admin"
 # A long backfill holds SQLite's lock while it is created, and the other writers must outlast that.
 LOCK_WAIT_SECONDS = 240
@@ -132,7 +133,7 @@ class Stack(Services):
         self.start("api-server", [*AIRFLOW, "api-server"], self.env)
         self.start("dag-processor", [*AIRFLOW, "dag-processor"], self.env)
         self.wait_until(lambda: is_listening(self.port), "Airflow's API server")
-        self.start("scheduler", [*AIRFLOW, "scheduler", "--skip-serve-logs"], self.env)
+        self.start("scheduler", [*WARM_AIRFLOW, "scheduler", "--skip-serve-logs"], self.env)
 
     def query(self, sql: str) -> list[Any]:
         """Rows from Airflow's database, or none while it is not ready. Airflow's command line would take seconds."""
