@@ -16,7 +16,7 @@ import tomli_w
 
 from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer, show
 from benchmarks.paths import paths
-from benchmarks.shapes import FOLDER, csv_of
+from benchmarks.shapes import FOLDER, csv_of, folder_of
 from benchmarks.shop import shop
 from itemcf_tasks.lookup import Store
 from itemcf_tasks.orchestration.processes import free_port
@@ -48,7 +48,7 @@ def embedded() -> None:
         show(f"{shape}, similaripy", theirs, "turns: " + ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b in turns))
         ratios = f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
         show(f"{shape}, itemcf", mine, ratios, check("similaripy"))
-        show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
+        _show_jobs()
         if shape != "shop-20M":
             show("", f"{peer_cost('implicit-cosine', shape).seconds / mine.seconds:.2f}x implicit")
 
@@ -59,9 +59,13 @@ def default() -> None:
         theirs = peer_cost("similaripy", shape)
         mine = ours(csv_of(shape), work={})
         show(f"{shape}, default profile", mine, f"{theirs.seconds / mine.seconds:.2f}x similaripy (bar 2x)", _written())
-        show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
+        _show_jobs()
         if shape == "movies-25M":
             show("", f"{peer_cost('als', shape).seconds / mine.seconds:.2f}x implicit's ALS (bar 4x)")
+
+
+def _show_jobs() -> None:
+    show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
 
 
 def _written() -> str:
@@ -167,11 +171,20 @@ def latency() -> None:
 
 
 def growth() -> None:
-    for shape, variant in (("movies-2.5M", ""), ("movies-25M", ""), ("movies-100M", ""), ("shop-20M", "skewed")):
-        cost = ours(csv_of(shape, variant), work={} if variant else SAME_WORK, cap=4 * 10**9)
+    """With the address space capped at 4 GB."""
+    parts = folder_of("movies-25M", 16)
+    inputs = {
+        "movies-2.5M": csv_of("movies-2.5M"),
+        "movies-25M": csv_of("movies-25M"),
+        "movies-100M": parts / "part-00[0-3].csv",
+        "movies-400M": parts,
+    }
+    cases = [(name, path, SAME_WORK) for name, path in inputs.items()]
+    for name, path, work in [*cases, ("shop-20M, skewed, default profile", csv_of("shop-20M", "skewed"), {})]:
+        cost = ours(path, work=work, cap=4 * 10**9)
         counters = manifest()["counters"]
-        work = f"{counters['RATINGS']:.3g} ratings, {counters['COOCCURRENCES']:.3g} pairs"
-        show(f"{shape} {variant}", cost, work, _written())
+        show(name, cost, f"{counters['RATINGS']:.3g} ratings, {counters['COOCCURRENCES']:.3g} pairs", _written())
+        _show_jobs()
 
 
 def workers() -> None:

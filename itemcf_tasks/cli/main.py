@@ -62,6 +62,7 @@ def command() -> int:
     # The garbage collector would take a tenth of a small run, during the imports and again at exit.
     gc.set_threshold(100_000)
     if sys.argv[1:2] and sys.argv[1] in _QUICK_COMMANDS:
+        gc.set_threshold(1_000_000)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs the threads that it would start.
         load_arrow_without_pandas()
     status = main()

@@ -195,7 +195,8 @@ def _checksum(path: str, size: int) -> str:
 def has_changed(source: Source) -> bool:
     if source.is_table or source.is_hadoop:  # These are read from a copy.
         return False
-    return describe(source.uri).version != source.version or has_grown(source)
+    now = describe(source.uri)
+    return (now.size, now.version) != (source.size, source.version)
 
 
 def has_grown(source: Source) -> bool:

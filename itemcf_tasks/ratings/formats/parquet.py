@@ -44,7 +44,7 @@ class Parquet(Format):
     def sample(cls, file: InputFile, wanted: Wanted, like: Format | None) -> Sample:
         with _opened(file) as reader:
             schema = reader.schema_arrow
-            head = next(reader.iter_batches(SAMPLE_ROWS, use_threads=False), None)
+            head = next(reader.iter_batches(SAMPLE_ROWS, range(reader.num_row_groups), use_threads=False), None)
             format = cls(schema=schema, int96_columns=_int96_columns(reader))
         rows = cells.as_rows(head.columns) if head else []
         return Sample(format, schema.names, len(schema), rows, schema.types)
@@ -70,18 +70,19 @@ class Parquet(Format):
         return [Piece(layout, (group, group + 1), size * BYTES_A_ROW) for group, size in enumerate(sizes)]
 
     def read(self, piece: Piece, rows: int) -> Iterator[Raw]:
-        groups = list(range(*piece.span)) if piece.span else None
         with _opened(piece.layout.file) as reader:
-            for batch in reader.iter_batches(rows, groups, _column_names(piece.layout), use_threads=False):
+            groups = range(*piece.span) if piece.span else range(reader.num_row_groups)
+            for batch in reader.iter_batches(rows, groups, _leaves(reader, piece.layout), use_threads=False):
                 yield self._by_role(batch, piece.layout)
 
     def read_together(self, pieces: Sequence[Piece], rows: int) -> Iterator[Raw]:
         layout = pieces[0].layout
-        names = _column_names(layout)
+        with _opened(layout.file) as reader:
+            leaves = _leaves(reader, layout)
         tables = []
         for piece in pieces:
             with _opened(piece.layout.file) as reader:
-                tables.append(reader.read(names, use_threads=False))
+                tables.append(reader.read_all(leaves, use_threads=False))
         yield self._by_role(pa.concat_tables(tables).combine_chunks(), layout)
 
     def _by_role(self, rows: pa.Table | pa.RecordBatch, layout: Layout) -> Raw:
@@ -94,12 +95,14 @@ class Parquet(Format):
         return Raw(table, len(table), partial(_locate, table))
 
 
-def _column_names(layout: Layout) -> list[str]:
-    return [layout.name(role) for role in layout.positions]
+def _leaves(reader: pq.ParquetReader, layout: Layout) -> list[int]:
+    """Parquet numbers the innermost columns, of which a nested column may have several."""
+    names = {layout.name(role) for role in layout.positions}
+    return [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
 
 
-def _int96_columns(reader: pq.ParquetFile) -> frozenset[str]:
-    return frozenset(column.name for column in reader.schema if column.physical_type == "INT96")
+def _int96_columns(reader: pq.ParquetReader) -> frozenset[str]:
+    return frozenset(column.name for column in reader.metadata.schema if column.physical_type == "INT96")
 
 
 def _locate(table: pa.Table, row: int) -> tuple[int, str]:
@@ -108,11 +111,15 @@ def _locate(table: pa.Table, row: int) -> tuple[int, str]:
 
 
 @contextmanager
-def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
+def _opened(file: InputFile) -> Iterator[pq.ParquetReader]:
+    """The reader that is inside a ParquetFile. For a small file, that wrapper takes a fifth of the time."""
     try:
         with files.open_file(file.path) as opened:
             # Fetching ahead hides the delay of an object store. On a local disk its threads only cost time.
-            yield pq.ParquetFile(opened, coerce_int96_timestamp_unit="us", pre_buffer=not files.is_local(file.path))
+            is_remote = not files.is_local(file.path)
+            reader = pq.ParquetReader()
+            reader.open(opened, coerce_int96_timestamp_unit="us", pre_buffer=is_remote, arrow_extensions_enabled=True)
+            yield reader
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if _is_passing(error):
             raise
