@@ -9,12 +9,12 @@ import sys
 import tempfile
 import urllib.request
 from collections import Counter
-from datetime import datetime
 from pathlib import Path
 
 import tomli_w
 from pyarrow import fs
 
+from benchmarks.measuring import dag_seconds
 from benchmarks.shapes import csv_of
 from itemcf_tasks.orchestration.processes import free_port
 from itemcf_tasks.orchestration.stack import Stack
@@ -49,13 +49,9 @@ def main(ratings: Path) -> None:
             stack.start_airflow()
             airflow = servers.Airflow(stack.url, stack.password, stack)
             before = requests_so_far(metrics_port)
-            run = airflow.trigger()
-            if airflow.finished(run, seconds=3600) != "success":
-                sys.exit("the DAG failed")
+            seconds = dag_seconds(airflow)
             requests = requests_so_far(metrics_port) - before
-            queued = datetime.fromisoformat(airflow.call("GET", f"dagRuns/{run}")["queued_at"])
-            published = datetime.fromisoformat(airflow.tasks(run)["publish"]["end_date"])
-    print(f"{ratings.name}, the DAG on {WORKERS} workers and S3: {(published - queued).total_seconds():.0f} s")
+    print(f"{ratings.name}, the DAG on {WORKERS} workers and S3: {seconds:.0f} s")
     print(f"{requests.total():,} requests: {dict(requests.most_common())}")
 
 

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.shapes import FOLDER
+from tests.servers import Airflow
 
 ITEMCF = str(Path(sys.executable).with_name("itemcf"))
 PEER = [str(FOLDER / "peers/bin/python"), str(Path(__file__).with_name("peer.py"))]
@@ -74,6 +76,16 @@ def ours(
 
 def peer(name: str, ratings: Path) -> Cost:
     return measure([*PEER, name, ratings, answer_of(name)], answer_of(name))
+
+
+def dag_seconds(airflow: Airflow, **conf: object) -> float:
+    """From triggering a run to the end of its last job."""
+    run = airflow.trigger(**conf)
+    if airflow.finished(run, seconds=3600) != "success":
+        sys.exit(f"the DAG {airflow.dag} failed")
+    queued = datetime.fromisoformat(airflow.call("GET", f"dagRuns/{run}")["queued_at"])
+    published = datetime.fromisoformat(airflow.tasks(run)["publish"]["end_date"])
+    return (published - queued).total_seconds()
 
 
 def answer_of(name: str) -> Path:

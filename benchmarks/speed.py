@@ -8,13 +8,25 @@ import statistics
 import sys
 import tempfile
 import time
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 
 import tomli_w
 
-from benchmarks.measuring import ITEMCF, SAME_WORK, STORE, Cost, agreement, manifest, measure, ours, peer, show
+from benchmarks.interfaces import interfaces
+from benchmarks.measuring import (
+    ITEMCF,
+    SAME_WORK,
+    STORE,
+    Cost,
+    agreement,
+    dag_seconds,
+    manifest,
+    measure,
+    ours,
+    peer,
+    show,
+)
 from benchmarks.paths import paths
 from benchmarks.shapes import FOLDER, csv_of, folder_of
 from benchmarks.shop import shop
@@ -24,6 +36,7 @@ from itemcf_tasks.orchestration.stack import Stack, shipped
 from itemcf_tasks.settings import MEASURES
 from tests import servers
 
+TURNS = 3
 SPARK = ["--engine", "spark", "--master", "local[2]"]
 
 
@@ -42,30 +55,33 @@ def check(name: str) -> str:
 
 
 def embedded() -> None:
+    """The peer, the same work and the default profile take turns, because the machine's speed drifts."""
     for shape, bar in (("movies-1M", 1.5), ("movies-25M", 4), ("shop-20M", 3.5)):
-        turns = [(peer("similaripy", csv_of(shape)), ours(csv_of(shape))) for _ in range(3)]  # the machine drifts
-        theirs, mine = (statistics.median_low(costs) for costs in zip(*turns, strict=True))
-        show(f"{shape}, similaripy", theirs, "turns: " + ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b in turns))
-        ratios = f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
-        show(f"{shape}, itemcf", mine, ratios, check("similaripy"))
-        _show_jobs()
-        if shape != "shop-20M":
-            show("", f"{peer_cost('implicit-cosine', shape).seconds / mine.seconds:.2f}x implicit")
-
-
-def default() -> None:
-    """The default profile, fitted and calibrated, against peers that do less or learn otherwise."""
-    for shape in ("movies-25M", "shop-20M"):
-        theirs = peer_cost("similaripy", shape)
-        mine = ours(csv_of(shape), work={})
-        show(f"{shape}, default profile", mine, f"{theirs.seconds / mine.seconds:.2f}x similaripy (bar 2x)", _written())
-        _show_jobs()
+        turns = []
+        for _ in range(TURNS):
+            theirs = peer("similaripy", csv_of(shape))
+            default = ours(csv_of(shape), work={})
+            of_default = _jobs(), _written()
+            turns.append((theirs, ours(csv_of(shape)), default))
+        theirs, same, default = (statistics.median_low(costs) for costs in zip(*turns, strict=True))
+        show(
+            f"{shape}, similaripy", theirs, "turns: " + ", ".join(f"{a.seconds / b.seconds:.2f}x" for a, b, _ in turns)
+        )
+        show(f"{shape}, the same work", same, _against(theirs, same, bar), check("similaripy"))
+        show("", _jobs(), _written())
+        show(f"{shape}, default profile", default, _against(theirs, default, 2))
+        show("", *of_default)
         if shape == "movies-25M":
-            show("", f"{peer_cost('als', shape).seconds / mine.seconds:.2f}x implicit's ALS (bar 4x)")
+            show("", f"{peer_cost('als', shape).seconds / default.seconds:.2f}x implicit's ALS (bar 4x)")
 
 
-def _show_jobs() -> None:
-    show("", {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}, manifest()["seconds"])
+def _against(theirs: Cost, mine: Cost, bar: float) -> str:
+    return f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
+
+
+def _jobs() -> dict[str, float]:
+    seconds = {job: facts["seconds"] for job, facts in manifest()["facts"]["jobs"].items()}
+    return seconds | {"publish": manifest()["seconds"]}
 
 
 def _written() -> str:
@@ -124,15 +140,7 @@ def dag() -> None:
             stack.start_airflow()
             for name, note in (("connect", "first run"), ("connect", "warm; bar 18x"), ("submit", "bar 2.5x")):
                 shutil.rmtree(Path(folder, name), ignore_errors=True)
-                airflow = servers.Airflow(stack.url, stack.password, stack, name)
-                run = airflow.trigger()
-                if airflow.finished(run) != "success":
-                    sys.exit(f"the DAG {name} failed")
-                start, end = (
-                    airflow.call("GET", f"dagRuns/{run}")["queued_at"],
-                    airflow.tasks(run)["publish"]["end_date"],
-                )
-                seconds = (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+                seconds = dag_seconds(servers.Airflow(stack.url, stack.password, stack, name))
                 show(
                     f"movies-1M, DAG, Spark {name}",
                     f"{seconds:.1f} s",
@@ -184,7 +192,7 @@ def growth() -> None:
         cost = ours(path, work=work, cap=4 * 10**9)
         counters = manifest()["counters"]
         show(name, cost, f"{counters['RATINGS']:.3g} ratings, {counters['COOCCURRENCES']:.3g} pairs", _written())
-        _show_jobs()
+        show("", _jobs())
 
 
 def workers() -> None:
@@ -201,7 +209,8 @@ def workers() -> None:
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (embedded, default, shop, variants, spark, dag, latency, growth, workers, paths)
+        part.__name__: part
+        for part in (embedded, shop, variants, spark, dag, latency, growth, workers, paths, interfaces)
     }
     print(f"Synthetic data, {len(os.sched_getaffinity(0))} cores.")
     # These compile the kernels, which is timed on its own.

@@ -17,6 +17,8 @@ from itemcf_tasks.kernels.sparse import split
 NOT_IN_BATCH = -1
 BAND_STEP = 64  # cells in a line of the cache
 BYTES_IN_TILE = 1 << 21
+_BYTES_FOR_ENTRY = 16  # This is more than an entry takes, because it gains more from a nearer cache than a cell does.
+_USERS_IN_STEP = 128
 _SUMS_IN_BATCH = 1 << 19
 _MOST_ITEMS_IN_BATCH = 128
 _LARGEST_CELL = 31  # so that 16 bits hold the products of many users
@@ -54,20 +56,24 @@ def _are_cells(values: Array, unit: float) -> bool:
 
 def new_batch(factors: Array, user_rows: Banded, width: int) -> Batch:
     size = int(np.clip(_SUMS_IN_BATCH // max(width, 1), 1, _MOST_ITEMS_IN_BATCH))
-    tile_ends = [0]
-    if width:
-        row_bytes = np.diff(user_rows.rest.indptr) * 16  # These are added slowly, and so must stay in a nearer cache.
-        if len(user_rows.cells):
-            row_bytes += np.diff(user_rows.band_indptr)
-        tile_ends = split(row_bytes, BYTES_IN_TILE)
     has_small_sums = len(user_rows.cells) > 0 and _are_cells(factors, user_rows.unit)
     return Batch(
         sums=np.full((size, width), UNTOUCHED),
         cursors=np.empty(size, np.int64),
-        tile_ends=np.array(tile_ends[1:], np.int64),
+        tile_ends=_tile_ends(user_rows),
         small_sums=np.zeros((size, width + BAND_STEP if has_small_sums else 0), np.uint16),
         units_added=np.zeros(size, np.int64),
     )
+
+
+def _tile_ends(user_rows: Banded) -> Array:
+    """Only every so many users are looked at, as this is done for every pair of stripes."""
+    num_users = len(user_rows.rest.indptr) - 1
+    users = np.append(np.arange(0, num_users, _USERS_IN_STEP), num_users)
+    bytes_before = user_rows.rest.indptr[users] * _BYTES_FOR_ENTRY
+    if len(user_rows.band_indptr):
+        bytes_before += user_rows.band_indptr[users]
+    return users[split(np.diff(bytes_before), BYTES_IN_TILE)[1:]]
 
 
 @helper
