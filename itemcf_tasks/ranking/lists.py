@@ -8,7 +8,7 @@ import numpy as np
 
 from itemcf_tasks.arrays import Array
 from itemcf_tasks.artifacts.weights import Trending
-from itemcf_tasks.kernels.bands import Banded
+from itemcf_tasks.kernels.bands import without_bands
 from itemcf_tasks.kernels.keys import floor_key
 from itemcf_tasks.kernels.lists import Lists, Scratch, Wanted, make_lists
 from itemcf_tasks.kernels.product import Terms, Workspace, new_workspace
@@ -49,12 +49,12 @@ def wanted_lists(length: int, rules: Rules, fill: Array, needs_positive_score: b
     )
 
 
-def summed_rows(row_of: Array, matrix: Csr, banded: Banded, own_factors: Array = NOTHING) -> ItemWeights:
-    """The weights for lists that need no mean and no reasons."""
+def summed_rows(row_of: Array, matrix: Csr, own_factors: Array = NOTHING) -> ItemWeights:
+    """The weights for lists that need no mean and no reasons, and that use each row too seldom to gain by bands."""
     return ItemWeights(
         row_of=row_of,
         matrix=matrix,
-        banded=banded,
+        banded=without_bands(matrix),
         takes_mean=False,
         magnitudes=NOTHING,
         ones=NOTHING,

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from itemcf_tasks.kernels.bands import without_bands
 from itemcf_tasks.kernels.scoring import Histories
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.ranking.lists import Room, rank, summed_rows, wanted_lists
@@ -24,7 +23,7 @@ def allowed_neighbours(similarities: Csr, business_rules: BusinessRules, room: R
         own_scores=NOTHING,
     )
     with_empty_prior = similarities._replace(indptr=np.append(similarities.indptr, similarities.indptr[-1]))
-    item_weights = summed_rows(visitors, with_empty_prior, without_bands(with_empty_prior))
+    item_weights = summed_rows(visitors, with_empty_prior)
     rules = business_rules.for_anyone(rows, allow_seen=True)
     longest = int(np.diff(similarities.indptr).max())
     wanted = wanted_lists(longest, rules, fill=visitors[:0], needs_positive_score=False, has_reasons=False)

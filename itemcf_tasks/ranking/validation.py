@@ -14,9 +14,7 @@ from itemcf_tasks.artifacts.items import ItemIndex
 from itemcf_tasks.artifacts.scoring import Scoring, ScoringValues
 from itemcf_tasks.artifacts.users import EventMeaning, ItemCounts, UserBlock, UserVectors
 from itemcf_tasks.artifacts.weights import FittedWeights
-from itemcf_tasks.kernels.bands import with_bands
 from itemcf_tasks.kernels.hashing import hash_pairs
-from itemcf_tasks.kernels.product import CELLS_FOR_ENTRY
 from itemcf_tasks.kernels.scoring import Histories
 from itemcf_tasks.kernels.sparse import Csr, inner, ranks_of_entries, rows_of_entries, select_rows, stack, tally
 from itemcf_tasks.moments import from_micros
@@ -175,7 +173,7 @@ class Trials:
         trending = rule.trending(popularity, typical)
         prior_items, priors = prior_row(trending, is_allowed=np.ones(self._num_items, bool))
         matrix = stack([weights, Csr(np.array([0, len(priors)]), prior_items, priors)])
-        item_weights = summed_rows(self._row_of, matrix, with_bands(matrix, CELLS_FOR_ENTRY), trending.own_factors)
+        item_weights = summed_rows(self._row_of, matrix, trending.own_factors)
 
         wanted = wanted_lists(K, self._rules, trending.items, rule.needs_positive_score, has_reasons=False)
         room = self._room_of_thread(get_ident())

@@ -33,6 +33,11 @@ def test_it_finds_that_only_the_newest_items_matter_and_records_the_evidence(tmp
     assert table(store) == table(by_hand)
 
 
+def test_trials_that_are_run_ahead_do_not_change_the_choice(tmp_path):
+    alone, ahead = (run(tmp_path, drifting_tastes(), "--threads", count, name=f"on-{count}") for count in (1, 8))
+    assert calibration(ahead) == calibration(alone) and calibration(alone).changes
+
+
 def test_it_leaves_alone_what_the_user_has_set(tmp_path):
     found = calibration(run(tmp_path, drifting_tastes(), "--recency", 50))
     assert found.values.recency == 50 and "recency" not in found.changes

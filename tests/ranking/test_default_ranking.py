@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from itemcf_tasks.jobs import fit_weights
 from itemcf_tasks.kernels.bands import with_bands
 from itemcf_tasks.lookup import Store
-from itemcf_tasks.ranking import ridge
+from itemcf_tasks.ranking import ranker, ridge
 from tests.ranking import reference
 from tests.support import DAY, JANUARY, assert_same, itemcf, random_events, run, scores, table, write
 
@@ -118,6 +118,16 @@ def test_scores_and_reasons_agree_with_the_dense_reference(tmp_path_factory, see
         else:
             assert source == "similar"
             assert shares[data.items.index(because)] == pytest.approx(shares.max(), rel=1e-4)
+
+
+def test_lists_are_the_same_where_rows_have_bands(tmp_path, monkeypatch):
+    rows = distinct_events(4, users=200, items=150, count=6000)
+    banded = []
+    monkeypatch.setattr(ranker, "with_bands", lambda *given: banded.append(with_bands(*given)) or banded[-1])
+    found = table(run(tmp_path, rows, "-m", 60, "--calibrate", "false"))
+    assert len(banded[0].cells) > 0 and len(banded[0].rest.columns) > 0
+    monkeypatch.setattr(ranker, "MOST_BANDED_ENTRIES", 0)
+    assert found == table(run(tmp_path, rows, "-m", 60, "--calibrate", "false", name="plain"))
 
 
 def test_one_shared_user_ranks_below_two(tmp_path):
