@@ -1,7 +1,7 @@
 """Named arrays in an uncompressed Arrow IPC file. A file may have several parts, so that a task can read just one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import Field, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from itertools import chain
 from typing import Annotated, Any, Self, get_args, get_origin
@@ -41,17 +41,17 @@ class Block:
         return cls(**arrays)
 
     def write(self, uri: str, durable: bool = False) -> str:
-        packed = {name: way.pack(getattr(self, name)) for name, way in _packings(fields(self)).items()}
+        packed = {name: way.pack(getattr(self, name)) for name, way in self._packings().items()}
         return write_parts(uri, [replace(self, **packed)], durable)
 
     def unpacked(self) -> Self:
-        return replace(self, **{name: way.unpack(getattr(self, name)) for name, way in _packings(fields(self)).items()})
+        return replace(self, **{name: way.unpack(getattr(self, name)) for name, way in self._packings().items()})
 
-
-@cache
-def _packings(all_fields: tuple[Field[Any], ...]) -> dict[str, packing.Packing]:
-    packed_fields = [declared for declared in all_fields if get_origin(declared.type) is Annotated]
-    return {declared.name: get_args(declared.type)[1] for declared in packed_fields}
+    @classmethod
+    @cache
+    def _packings(cls) -> dict[str, packing.Packing]:
+        packed_fields = [declared for declared in fields(cls) if get_origin(declared.type) is Annotated]
+        return {declared.name: get_args(declared.type)[1] for declared in packed_fields}
 
 
 def empty(dtype: type) -> Any:

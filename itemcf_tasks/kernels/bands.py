@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from itemcf_tasks.arrays import Array
-from itemcf_tasks.kernels.compile import kernel
+from itemcf_tasks.kernels.compile import kernel, read_only
 from itemcf_tasks.kernels.instructions import RUN
 from itemcf_tasks.kernels.sparse import Csr, offsets, rows_of_entries
 
@@ -17,7 +17,7 @@ _STEP = RUN  # Bands are as wide as a number of these, which leaves a vectorised
 _MOST_STEPS = 48
 WIDEST_BAND = _STEP * _MOST_STEPS
 _CELLS_FOR_START = 96  # Starting on a band costs as much as this many cells.
-_NO_BANDS = np.empty(0, np.int64)
+_NO_BANDS = read_only(np.empty(0, np.int64))
 
 
 class Banded(NamedTuple):

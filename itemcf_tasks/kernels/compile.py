@@ -127,10 +127,10 @@ def read_only(value: T) -> T:
         if not value.flags.writeable:
             return value
         view = value.view()
-        view.flags.writeable = False
+        view.setflags(False)
         return cast(T, view)
     if isinstance(value, tuple):
-        return type(value)(*map(read_only, value))
+        return tuple.__new__(type(value), map(read_only, value))
     return value
 
 

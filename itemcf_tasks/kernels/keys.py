@@ -3,6 +3,8 @@
 Comparing two keys then ranks by score, and breaks a tie towards the lower number, in one instruction.
 """
 
+from functools import cache
+
 import numpy as np
 
 from itemcf_tasks.kernels.compile import helper, kernel
@@ -36,6 +38,7 @@ def _key(score: np.float32, item: int) -> np.uint64:
     return pack(score, item)
 
 
+@cache
 def floor_key(threshold: float | None) -> np.uint64:
     """The key that a score must beat to be at or above a threshold, or without a threshold to be positive."""
     if threshold is None:

@@ -14,12 +14,13 @@ from itemcf_tasks.artifacts.preferences import EntryWeights
 from itemcf_tasks.artifacts.scoring import Scoring
 from itemcf_tasks.artifacts.users import UserBlock
 from itemcf_tasks.artifacts.weights import Trending
+from itemcf_tasks.kernels.compile import read_only
 from itemcf_tasks.kernels.sparse import Csr
 from itemcf_tasks.kernels.top_k import mask_of_largest
 from itemcf_tasks.ranking.trend import Popularity
 from itemcf_tasks.settings.ranking import SCORING_RULES
 
-NOTHING = np.empty(0, np.float32)
+NOTHING = read_only(np.empty(0, np.float32))
 
 
 class TypicalRow(NamedTuple):
