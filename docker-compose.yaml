@@ -20,6 +20,8 @@ x-airflow-environment: &airflow-environment
   <<: *environment
   AIRFLOW__CORE__EXECUTOR: LocalExecutor
   AIRFLOW__CORE__PARALLELISM: "4"
+  AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL: "1"
+  AIRFLOW__WORKERS__MAX_FAILED_HEARTBEATS: "15"
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
   AIRFLOW__CORE__DAGS_FOLDER: /opt/itemcf/dags
   AIRFLOW__CORE__PLUGINS_FOLDER: /opt/itemcf/plugins

@@ -69,14 +69,15 @@ def embedded() -> None:
         )
         show(f"{shape}, the same work", same, _against(theirs, same, bar), check("similaripy"))
         show("", _jobs(), _written())
-        show(f"{shape}, default profile", default, _against(theirs, default, 2))
+        show(f"{shape}, default profile", default, _against(theirs, default, None if shape == "movies-1M" else 2))
         show("", *of_default)
         if shape == "movies-25M":
             show("", f"{peer_cost('als', shape).seconds / default.seconds:.2f}x implicit's ALS (bar 4x)")
 
 
-def _against(theirs: Cost, mine: Cost, bar: float) -> str:
-    return f"{theirs.seconds / mine.seconds:.2f}x (bar {bar}x) in {mine.memory / theirs.memory:.2f} of its memory"
+def _against(theirs: Cost, mine: Cost, bar: float | None) -> str:
+    of_bar = f" (bar {bar}x)" if bar else ""
+    return f"{theirs.seconds / mine.seconds:.2f}x{of_bar} in {mine.memory / theirs.memory:.2f} of its memory"
 
 
 def _jobs() -> dict[str, float]:

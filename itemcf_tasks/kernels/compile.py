@@ -127,7 +127,7 @@ def read_only(value: T) -> T:
         if not value.flags.writeable:
             return value
         view = value.view()
-        view.setflags(False)
+        view.setflags(write=False)
         return cast(T, view)
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(read_only, value))

@@ -75,6 +75,9 @@ class Stack(Services):
             "API__SECRET_KEY": self._keys["api"],
             "API_AUTH__JWT_SECRET": self._keys["jwt"],
             "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": 0.2,  # The DAG waits this long between any two jobs.
+            # If a task closes its sockets just before it exits, Airflow notices the exit only at the next heartbeat.
+            "WORKERS__MIN_HEARTBEAT_INTERVAL": 1,
+            "WORKERS__MAX_FAILED_HEARTBEATS": 15,
         }
         # The shell may hold the settings of another Airflow, such as its database. They must not reach this one.
         env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
