@@ -24,6 +24,7 @@ class EmbeddedEngine(Engine):
             started = [future for future in futures if not future.cancel()]
             wait(started)
             pa.default_memory_pool().release_unused()
+            pa.system_memory_pool().release_unused()  # This also returns what NumPy has freed on other threads.
 
     def interrupt(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -28,7 +28,7 @@ from itemcf_tasks.store import files
 
 FEWEST_FITTED_ITEMS = 20_000  # Beyond these, an item is rare if it has fewer users than the ridge.
 BYTES_PER_FITTED_PAIR = 72
-BYTES_PER_RARE_PAIR = 24
+BYTES_PER_RARE_PAIR = 28
 RATINGS_WORTH_TWO_TASKS = 50_000
 RATINGS_PER_TASK = 15_000_000
 MOST_TASKS_FOR_SPEED = 8  # Every task reads all the users, so more would gain little.

@@ -1,6 +1,7 @@
 """The passes over the users that fitting the weights needs. X has a 1 for each item that a user likes.
 
-W is diagonal, and holds the users' weights. Each kernel adds one block of users' part to a total.
+W is diagonal, and holds the users' weights. Each kernel adds one block of users' part to a total. Totals have
+64 bits, so that the order of the users, and with it the size of the blocks, does not show in the weights.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from itemcf_tasks.kernels.compile import inlined, kernel
 from itemcf_tasks.kernels.instructions import RUN, add_run, prefetch
 from itemcf_tasks.kernels.sparse import Csr
 
-CELLS_FOR_ENTRY = 10  # Adding this many cells of a band takes as long as adding one entry.
+CELLS_FOR_ENTRY = 7  # Adding this many cells of a band takes as long as adding one entry.
 _ITEMS_AHEAD = 4
 _FLOATS_IN_CACHE_LINE = 16
 _LINES_PREFETCHED = 4
@@ -110,7 +111,7 @@ def add_gram_product(liked_rows: Likes, pairs: Pairs, values: Array, scores: Arr
         for entry in range(first, last):
             _prefetch_row(liked_rows, entry, pairs, values)
             band, width = _band_of(liked_rows.items[entry], pairs)
-            _add_band(scores, np.uint64(0), values, band, width, np.float32(1))
+            _add_band(scores, np.uint64(0), values, band, width, 1.0)
             start, stop = _rest_of(liked_rows.items[entry], pairs)
             for pair in range(start, stop):
                 scores[columns[pair]] += values[pair]
@@ -135,19 +136,19 @@ def add_gram_product(liked_rows: Likes, pairs: Pairs, values: Array, scores: Arr
 def _spread(liked_rows: Likes, user: int, pairs: Pairs, by_column: Array, total: Array) -> None:
     """Add the user's weight times a number for each column to every row that the user likes."""
     columns = pairs.columns
-    weight = np.float32(liked_rows.user_weights[user])
+    weight = liked_rows.user_weights[user]
     for entry in range(np.uint64(liked_rows.indptr[user]), np.uint64(liked_rows.indptr[user + 1])):
         _prefetch_row(liked_rows, entry, pairs, total)
         band, width = _band_of(liked_rows.items[entry], pairs)
         _add_band(total, band, by_column, np.uint64(0), width, weight)
         start, stop = _rest_of(liked_rows.items[entry], pairs)
         for pair in range(start, stop):
-            total[pair] += weight * np.float32(by_column[columns[pair]])
+            total[pair] += weight * by_column[columns[pair]]
 
 
 @inlined
 def _add_band(
-    target: Array, target_start: np.uint64, source: Array, source_start: np.uint64, width: np.uint64, factor: np.float32
+    target: Array, target_start: np.uint64, source: Array, source_start: np.uint64, width: np.uint64, factor: float
 ) -> None:
     column = np.uint64(0)
     while column < width:

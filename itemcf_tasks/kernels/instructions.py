@@ -60,15 +60,17 @@ def _add_run(_context: Any, target: Any, target_start: Any, source: Any, source_
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _run_at(context, builder, target, arguments[0], arguments[1])
         run = builder.load(_run_at(context, builder, source, arguments[2], arguments[3]), align=1)
-        if source.dtype == types.uint8:
-            run = builder.uitofp(run, ir.VectorType(ir.FloatType(), RUN))
-        product = builder.fmul(run, _repeated(builder, arguments[4]), flags=["contract"])
+        factors = _repeated(builder, arguments[4])
+        if source.dtype != target.dtype:
+            widen = builder.uitofp if source.dtype == types.uint8 else builder.fpext
+            run = widen(run, factors.type)
+        product = builder.fmul(run, factors, flags=["contract"])
         builder.store(builder.fadd(builder.load(address, align=1), product, flags=["contract"]), address, align=1)
 
-    return types.void(target, types.uint64, source, types.uint64, types.float32), generate
+    return types.void(target, types.uint64, source, types.uint64, target.dtype), generate
 
 
-# Adds RUN floats or bytes, times a factor, to as many float32. A loop this short would spend its time getting ready.
+# Adds RUN floats or bytes, times a factor, to as many floats. A loop this short would spend its time getting ready.
 add_run = cast(Callable[[Array, Any, Array, Any, Any], None], _add_run)
 
 
@@ -80,7 +82,7 @@ def _run_at(context: Any, builder: Any, array_type: Any, array: Any, start: Any)
 
 
 def _repeated(builder: Any, number: Any) -> Any:
-    vector = ir.VectorType(ir.FloatType(), RUN)(None)
+    vector = ir.VectorType(number.type, RUN)(None)
     for lane in range(RUN):
         vector = builder.insert_element(vector, number, cgutils.int32_t(lane))
     return vector

@@ -73,12 +73,9 @@ class RidgeProblem:
         pairs, places, size = self._in_bands()
 
         def summed(add: Callable[[Likes, Array], None]) -> Array:
-            """A popular item has too many users for one sum of 32 bits, so each block has its own."""
             total = np.zeros(size)
             for likes in self._likes():
-                part = np.zeros(size, np.float32)
-                add(likes, part)
-                total += part
+                add(likes, total)
             return total.take(places)
 
         def gram_times(values: Array) -> Array:
@@ -99,7 +96,7 @@ class RidgeProblem:
     def solve_each_alone(self) -> PairWeights:
         """Each weight as if its row were the only one. That is nearly right for an item that has few users."""
         add = self._gram_adder(pairs_of(without_bands(self.kept), self.first_item))
-        gram = np.zeros(len(self.kept.columns), np.float32)
+        gram = np.zeros(len(self.kept.columns))
         for likes in self._likes():
             add(likes, gram)
         row_factors = (self.row_counts + self.settings.ridge) / (self.row_counts + self.row_penalties)

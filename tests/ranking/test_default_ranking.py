@@ -55,6 +55,13 @@ def test_the_fit_converges_to_a_dense_ridge_solve(tmp_path, engine, memory):
     assert min(found.values()) < 0 and not is_kept.all(axis=0).any()
 
 
+@pytest.mark.parametrize("fewest_fitted", [5, 1000], ids=["with rare items", "without"])
+def test_the_size_of_the_blocks_does_not_show_in_the_weights(tmp_path, monkeypatch, fewest_fitted):
+    monkeypatch.setattr(fit_weights, "FEWEST_FITTED_ITEMS", fewest_fitted)
+    whole, in_blocks = (run(tmp_path, random_events(), "--memory", size, name=size) for size in ("512MB", "64KB"))
+    assert fitted_weights(in_blocks) == fitted_weights(whole)
+
+
 def test_the_fit_is_the_same_where_rows_have_bands(tmp_path, monkeypatch):
     rows = distinct_events(4, users=200, items=150, count=6000)
     banded = []
