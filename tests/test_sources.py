@@ -4,6 +4,7 @@ import time
 
 import pyarrow as pa
 import pyarrow.feather
+import pyarrow.parquet as pq
 import pytest
 
 from itemcf_tasks.engines import open_engine
@@ -14,7 +15,7 @@ from itemcf_tasks.ratings.formats import FORMATS
 from itemcf_tasks.ratings.formats.base import SAMPLE_ROWS, Format, Raw, Sample
 from itemcf_tasks.settings import make_settings
 from tests.forms import HEADER, ROWS, events, json_lines, text
-from tests.support import DAY, JANUARY, itemcf, write
+from tests.support import DAY, JANUARY, itemcf, random_events, run, table, write
 
 
 def test_files_folders_and_globs_in_different_forms(tmp_path, engine):
@@ -213,3 +214,24 @@ def test_a_new_format_needs_only_its_class_and_an_entry_in_the_table(tmp_path):
     finally:
         FORMATS.remove(Feather)
     assert events(tmp_path / "store") == ROWS
+
+
+@pytest.mark.parametrize("oddity", ["other columns", "no rows", "text", "our own results"])
+def test_an_odd_one_among_many_small_parquet_files_is_read_as_it_would_be_alone(tmp_path, oddity):
+    rows = random_events()
+    all_rows = pa.table(list(zip(*rows, strict=True)), names=["user", "item", "rating", "timestamp"])
+    (tmp_path / "in").mkdir()
+    for number in range(30):
+        pq.write_table(all_rows.slice(30 * number, 30), tmp_path / f"in/{number:02}.parquet")
+    odd = tmp_path / "in/25.parquet"
+    if oddity == "other columns":
+        pq.write_table(all_rows.slice(750, 30).select(["timestamp", "rating", "item", "user"]), odd)
+    elif oddity == "text":
+        write(odd, rows[750:780], header="user,item,rating,timestamp")
+    else:
+        results = pa.table({"user": [1], "item": [2], "score": [0.5], "rank": [1]})
+        pq.write_table(all_rows.slice(0, 0) if oddity == "no rows" else results, odd)
+        del rows[750:780]
+    said = itemcf("run", tmp_path / "in", "-o", tmp_path / "many").err
+    assert table(tmp_path / "many") == table(run(tmp_path, rows))
+    assert ("Passed over as" in said) == (oddity in ("no rows", "our own results"))

@@ -36,9 +36,10 @@ def run(step: Step[ReadingSettings]) -> Events:
         engine=step.engine,
         folder=step.folder,
     )
-    intake.settle(step.run.sources)
-    _check_usable(intake, step)
-    outcome = _read(intake.layouts, step)
+    outcome = _settle_and_read(intake, step, may_guess=True)
+    if intake.has_guessed and not all(report.is_flawless for _, report in outcome.reports):
+        outcome.remove_chunks()
+        outcome = _settle_and_read(intake, step, may_guess=False)
     if intake.allow_for_growth():
         outcome.remove_chunks()
         outcome = _read(intake.layouts, step)
@@ -74,6 +75,12 @@ def run(step: Step[ReadingSettings]) -> Events:
         how_read=[*intake.describe(), *_describe_times(oldest, newest), *_describe_types(type_counts)],
         passed_over=intake.passed_over,
     )
+
+
+def _settle_and_read(intake: Intake, step: Step[ReadingSettings], may_guess: bool) -> Outcome:
+    intake.settle(step.run.sources, may_guess)
+    _check_usable(intake, step)
+    return _read(intake.layouts, step)
 
 
 def _check_usable(intake: Intake, step: Step[ReadingSettings]) -> None:

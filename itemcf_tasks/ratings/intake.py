@@ -39,7 +39,9 @@ class Intake:
         self._sources: list[Source] = []
         self.layouts: list[Layout] = []
 
-    def settle(self, found: list[Source]) -> None:
+    def settle(self, found: list[Source], may_guess: bool) -> None:
+        """With `may_guess`, some small files are taken to be like the others. Only reading them shows if they are."""
+        self._sampler = sampling.Sampler(self._sampler.wanted, self._settings, may_guess)
         self._sources = found
         tables = [source for source in found if source.is_table]
         layouts = self._sampler.settle(self._input_files([source for source in found if not source.is_table]))
@@ -47,6 +49,10 @@ class Intake:
             layouts += self._copy_table(source, f"{self._folder}/table-{number:05}")
         sampling.check_alike(layouts, self._sampler.wanted)
         self.layouts = self._with_day_order(sampling.agree_on_decimal_mark(layouts))
+
+    @property
+    def has_guessed(self) -> bool:
+        return self._sampler.has_guessed
 
     @property
     def passed_over(self) -> list[str]:

@@ -29,6 +29,8 @@ _REMOTE_THREADS = 8
 class Sampler:
     wanted: Wanted
     settings: ReadingSettings
+    may_guess: bool = False  # that a file is like the others, without opening it
+    has_guessed: bool = False
     passed_over: dict[str, str] = field(default_factory=dict)  # the reason, by path
     _first_in: dict[tuple[str, str | None], Layout] = field(default_factory=dict)  # by folder and event type
     _positions_of: dict[tuple[str | None, ...], dict[str, int]] = field(
@@ -61,6 +63,9 @@ class Sampler:
             return False
         if not model.names and self._folders_header(file) != self._folders_header(model.file):
             return False
+        if self.may_guess and model.format.probably_fits(file):
+            self.has_guessed = True
+            return True
         try:
             return model.format.also_fits(file, model)
         except Unreadable:  # It has another format, or its own sample will name the cause.

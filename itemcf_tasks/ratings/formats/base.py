@@ -100,6 +100,10 @@ class Format(ABC):
         """Whether a quick look shows that a file has rows, and that another file's layout suits them."""
         return False
 
+    def probably_fits(self, file: InputFile) -> bool:
+        """As `also_fits`, without opening the file. Reading it must then raise Unreadable if it does not fit."""
+        return False
+
     def read_together(self, pieces: Sequence[Piece], rows: int) -> Iterator[Raw]:
         """Small files that share a layout, in few chunks. If there is a fault, each is read again by itself."""
         for piece in pieces:

@@ -24,6 +24,8 @@ from itemcf_tasks.ratings.formats.base import (
 from itemcf_tasks.ratings.layout import InputFile, Layout
 from itemcf_tasks.store import files
 
+_UNSPLIT_BYTES = SMALL_FILE // BYTES_A_ROW
+
 
 @dataclass(frozen=True)
 class Parquet(Format):
@@ -54,16 +56,26 @@ class Parquet(Format):
 
     def also_fits(self, file: InputFile, layout: Layout) -> bool:
         with _opened(file) as reader:
-            if reader.schema_arrow != self.schema or not reader.metadata.num_rows:
-                return False
-            return not self._has_timestamps or _int96_columns(reader) == self.int96_columns
+            return self._fits(reader)
+
+    def probably_fits(self, file: InputFile) -> bool:
+        return file.source.uri.endswith(".parquet") and file.size <= _UNSPLIT_BYTES
+
+    def _fits(self, reader: pq.ParquetReader) -> bool:
+        if reader.schema_arrow != self.schema or not reader.metadata.num_rows:
+            return False
+        return not self._has_timestamps or _int96_columns(reader) == self.int96_columns
+
+    def _check_fit(self, reader: pq.ParquetReader) -> None:
+        if self.schema is not None and not self._fits(reader):
+            raise Unreadable("the file's columns are not those that were sampled")
 
     @cached_property
     def _has_timestamps(self) -> bool:
         return any(pa.types.is_timestamp(field.type) for field in self.schema or [])
 
     def split(self, layout: Layout, rows: int) -> list[Piece]:
-        if layout.file.size <= min(rows, SMALL_FILE // BYTES_A_ROW):
+        if layout.file.size <= _UNSPLIT_BYTES:
             return [Piece(layout, None, layout.file.size)]
         with _opened(layout.file) as reader:
             sizes = [reader.metadata.row_group(group).num_rows for group in range(reader.num_row_groups)]
@@ -71,6 +83,7 @@ class Parquet(Format):
 
     def read(self, piece: Piece, rows: int) -> Iterator[Raw]:
         with _opened(piece.layout.file) as reader:
+            self._check_fit(reader)
             groups = range(*piece.span) if piece.span else range(reader.num_row_groups)
             for batch in reader.iter_batches(rows, groups, _leaves(reader, piece.layout), use_threads=False):
                 yield self._by_role(batch, piece.layout)
@@ -82,6 +95,7 @@ class Parquet(Format):
         tables = []
         for piece in pieces:
             with _opened(piece.layout.file) as reader:
+                self._check_fit(reader)
                 tables.append(reader.read_all(leaves, use_threads=False))
         yield self._by_role(pa.concat_tables(tables).combine_chunks(), layout)
 
