@@ -112,9 +112,9 @@ def test_nothing_that_itemcf_wrote_is_read_as_ratings(tmp_path, monkeypatch):
     write(tmp_path / "ratings.csv", ROWS)
     itemcf("run", ".", "-o", "store", "--output-path-for-similarity-matrix", "matrix")
     itemcf("run", ".", "-o", "other", "--temp-dir", "scratch")
-    for table in ("recommendations", "similarities"):
+    for name in ("recommendations", "similarities"):
         for ending in ("csv", "csv.gz", "jsonl", "parquet", "txt"):
-            itemcf("export", "store", "--table", table, "--to", f"{table}.{ending}")
+            itemcf("export", "store", "--table", name, "--to", f"{name}.{ending}")
     itemcf("export", "store", "--table", "toUserVectors", "--to", "vectors.csv")
     itemcf("itemsimilarity", "-i", "ratings.csv", "-o", "pairs", "-s", "SIMILARITY_COSINE")
     as_a_shell_expands = sorted(path.name for path in tmp_path.glob("[!.]*"))
